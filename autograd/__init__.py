@@ -1,0 +1,15 @@
+"""Automatic differentiation on explicit graphs, compiled to native code."""
+
+from autograd import trees
+from autograd.arrays import Array, as_array
+from autograd.backward import GradTable, grad_table, gradients
+from autograd.check import *
+from autograd.export import to_networkx
+from autograd.function import Function, function
+from autograd.graph import Constant, Leaf, Node, Op, as_node, substitute, topological_order
+from autograd.interpreter import evaluate
+from autograd.leaves import Placeholder, Variable, constant, placeholder, variable
+from autograd.ops import *
+from autograd.provenance import scope
+from autograd.serialize import *
+from autograd.shapes import Shape, ShapeError

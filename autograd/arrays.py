@@ -1,0 +1,111 @@
+"""Turning what users pass into NumPy arrays, and laying arrays out in memory."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+
+BOOL, INT64 = np.dtype(bool), np.dtype("int64")
+FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
+CACHE_LINE = 64
+
+
+def as_dtype(dtype: DTypeLike) -> DType:
+    """`dtype` in native byte order, if nodes can have it."""
+    result = np.dtype(dtype)
+    if result.kind not in "biu" and result.char not in "fd":
+        raise TypeError(f"nodes hold float32, float64, integers or booleans, not {result}")
+    return np.dtype(result.str[1:])
+
+
+def as_array(value: Any, dtype: DTypeLike | None = None, what: object = "the value") -> Array:
+    """Any array-like of numbers as an array of `dtype`, copied only if it must be.
+
+    Errors call the value `what`. Only a cast to a float dtype may round.
+    """
+    array = _read_table(value, what) if hasattr(value, "iloc") else _read_array(value, what)
+    if dtype is None:
+        dtype = FLOAT32 if array.dtype.char == "e" else array.dtype
+    target = as_dtype(dtype)
+    if array.dtype == target:
+        return array
+    with np.errstate(invalid="ignore", over="ignore"):
+        converted = array.astype(target)
+    if target.kind != "f" and not np.can_cast(array.dtype, target):
+        changed = converted != array
+        if changed.any():
+            position = tuple(np.argwhere(changed)[0].tolist())
+            raise ValueError(
+                f"{what} holds {array[position]} at {list(position)}, which {target} cannot hold"
+            )
+    return converted
+
+
+def _read_array(value: Any, what: object) -> Array:
+    if hasattr(value, "mask") and np.ma.is_masked(value):
+        raise ValueError(f"{what} has masked entries: fill them first, with .filled(value)")
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{what} is not a rectangular array of numbers: {error}") from None
+    if array.dtype.kind in "biuf":
+        return array
+    for entry in array.flat:
+        if array.dtype.kind != "O" or not isinstance(entry, numbers.Real | np.bool_):
+            raise TypeError(f"{what} must hold real numbers, but holds {entry!r:.80}")
+    return np.array(array.tolist() if array.size else np.empty(array.shape), dtype=FLOAT64)
+
+
+def _read_table(table: Any, what: object) -> Array:
+    """A pandas DataFrame or Series, whose columns may differ in type."""
+    if table.ndim == 1:
+        if table.hasnans and table.dtype.kind in "biuf":
+            return np.asarray(table.to_numpy(dtype=FLOAT64, na_value=np.nan))
+        return _read_array(table.to_numpy(), what)
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in table.dtypes):
+        return np.asarray(table.to_numpy())
+    columns = [_read_table(column, f"column {name!r} of {what}") for name, column in table.items()]
+    return np.stack(columns, axis=1)
+
+
+def row_pitch(shape: tuple[int, ...], itemsize: int) -> int:
+    """How many elements apart the rows of an array are best kept.
+
+    Long rows start on cache lines, so that no vector straddles two, and never lie a multiple of
+    512 bytes apart, which would crowd a column into a few cache sets.
+    """
+    width = shape[-1] if shape else 1
+    if len(shape) < 2 or width * itemsize <= 2 * CACHE_LINE:
+        return width
+    lines = (width * itemsize + CACHE_LINE - 1) // CACHE_LINE
+    return (lines + (lines % 8 == 0)) * (CACHE_LINE // itemsize)
+
+
+def aligned_bytes(count: int) -> Array:
+    """Zeroed memory that starts on a cache line."""
+    memory = np.zeros(count + CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE
+    return memory[start : start + count]
+
+
+def padded_copy(array: Array) -> Array:
+    """A copy of `array`, aligned, with its rows `row_pitch` apart."""
+    shape = (*array.shape[:-1], row_pitch(array.shape, array.itemsize))
+    rows = aligned_bytes(math.prod(shape) * array.itemsize).view(array.dtype).reshape(shape)
+    copy = rows[..., : array.shape[-1]] if array.ndim else rows.reshape(())
+    copy[...] = array
+    return copy
+
+
+def read_only(array: Array) -> Array:
+    """A view through which `array` cannot be changed."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

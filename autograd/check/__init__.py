@@ -1,0 +1,1 @@
+"""Backprop held against finite differences."""

@@ -1,0 +1,271 @@
+"""The graph: a node is an op applied to other nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from autograd import provenance, trees
+from autograd.arrays import Array, DType, as_array, as_dtype
+from autograd.methods import ArrayMethods
+from autograd.shapes import Shape, ShapeError
+
+
+class Op:
+    """An operation. Calling an instance on nodes or arrays builds a node.
+
+    A primitive defines `infer`, `forward` and `backward`. A composite defines `expand` instead,
+    and `backward` only if it has a better rule than differentiating the expansion. An op's
+    instance attributes are its parameters, and do not change.
+    """
+
+    #: `backward` may return a gradient of the broadcast shape; the sweep sums it down.
+    broadcasts: ClassVar[bool] = False
+    #: Every element of the result is an element of the first input.
+    rearranges: ClassVar[bool] = False
+
+    def __call__(self, *inputs: Any) -> Node:
+        return Node(self, tuple([as_node(value) for value in inputs]))
+
+    def infer(self, *inputs: Node) -> tuple[Shape, Any]:
+        """The result's shape and dtype, from those of the inputs. Raises ShapeError."""
+        raise NotImplementedError(f"{self.name} must define infer or expand")
+
+    def forward(self, *arrays: Array) -> Any:
+        """The result, on NumPy arrays."""
+        raise NotImplementedError(f"{self.name} must define forward or expand")
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node | None:
+        """The gradient for `node.inputs[index]`, given `grad` for `node`. None means zero."""
+        raise NotImplementedError(f"{node} has no derivative: {self.name} must define backward")
+
+    def expand(self, *inputs: Node) -> Node:
+        """The same result, built from other ops."""
+        raise NotImplementedError
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    def __repr__(self) -> str:
+        parameters = ", ".join(f"{key}={value!r}" for key, value in vars(self).items())
+        return f"{self.name}({parameters})"
+
+
+class Node(ArrayMethods):
+    """An array that has a shape and a dtype now, and a value when the graph runs."""
+
+    __slots__ = (
+        "__weakref__",
+        "dtype",
+        "expansion",
+        "inner",
+        "inputs",
+        "name",
+        "op",
+        "origin",
+        "scope",
+        "shape",
+        "source",
+    )
+
+    op: Op
+    inputs: tuple[Node, ...]
+    shape: Shape
+    dtype: DType
+    name: str | None
+    scope: tuple[str, ...]
+    source: provenance.Source  # the user's line that built this node
+    origin: Node | None  # for a node of a backward pass, the node whose rule built it
+    expansion: Node | None  # for a composite op, the same value in simpler ops
+    inner: bool  # whether this node is part of an expansion
+
+    def __init__(self, op: Op, inputs: tuple[Node, ...]) -> None:
+        self.op, self.inputs, self.name, self.expansion = op, inputs, None, None
+        self.scope, source, self.origin, self.inner = provenance.context.get()
+        self.source = source or provenance.calling_line()
+        try:
+            if type(op).expand is Op.expand:
+                shape, dtype = op.infer(*inputs)
+                self.shape = tuple(shape)
+                self.dtype = dtype if isinstance(dtype, np.dtype) else as_dtype(dtype)
+            else:
+                self._expand()
+        except ShapeError as error:
+            raise self._shape_error(error) from None
+
+    def _expand(self) -> None:
+        inside = provenance.Context(self.scope, self.source, self.origin, inner=True)
+        token = provenance.context.set(inside)
+        try:
+            self.expansion = as_node(self.op.expand(*self.inputs))
+        finally:
+            provenance.context.reset(token)
+        self.shape, self.dtype = self.expansion.shape, self.expansion.dtype
+
+    def _shape_error(self, error: ShapeError) -> ShapeError:
+        # An error from within an expansion is retold for the op that the user wrote.
+        cause = getattr(error, "cause", str(error))
+        operands = " and ".join(f"{node.label} {node.shape}" for node in self.inputs)
+        retold = ShapeError(f"{self.op.name} of {operands}, built at {self.source}: {cause}")
+        retold.cause = cause  # type: ignore[attr-defined]
+        return retold
+
+    def named(self, name: str) -> Self:
+        """Relabel this node, under the scopes that are open now, and return it."""
+        if not isinstance(name, str):
+            raise TypeError(f"a node's name is a string, not {name!r}")
+        self.name = "/".join((*provenance.context.get().scope, name))
+        return self
+
+    @property
+    def label(self) -> str:
+        """The node's name in quotes, or else its op's name."""
+        return self.op.name if self.name is None else repr(self.name)
+
+    def __repr__(self) -> str:
+        name = "" if self.name is None else f" {self.name!r}"
+        return f"<{self.op.name}{name} {self.shape} {self.dtype} from {self.source}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickle and deepcopy recurse on what they are given, so they get a flat list.
+        order = topological_order(self)
+        leaves = {id(node): node for node in order if isinstance(node, Leaf)}
+        records = [
+            (id(node), node.op, [*map(id, node.inputs)], node.name, node.scope, node.source)
+            for node in order
+            if not isinstance(node, Leaf)
+        ]
+        return _rebuild, (_COPIES, leaves, records)
+
+
+class _Copies:
+    """Loads as one new dict per pickle, through which nodes pickled together stay shared."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, ()
+
+
+_COPIES = _Copies()
+
+
+def _rebuild(copies: dict[int, Node], leaves: dict[int, Node], records: list[Any]) -> Node:
+    copies.update(leaves)
+    for key, op, inputs, name, scope, source in records:
+        if key not in copies:
+            node = copies[key] = Node(op, tuple([copies[parent] for parent in inputs]))
+            node.name, node.scope, node.source = name, scope, source
+    return copies[records[-1][0]]
+
+
+class Input(Op):
+    """The op of a leaf, which computes nothing."""
+
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+
+    @property
+    def name(self) -> str:
+        return self.kind
+
+
+class Leaf(Node):
+    """A node with no inputs: a placeholder, a variable or a constant."""
+
+    __slots__ = ()
+
+    def __init__(self, shape: Shape, dtype: DType, name: str | None) -> None:
+        self.op, self.inputs, self.shape, self.dtype = Input(type(self).__name__), (), shape, dtype
+        self.scope, source, self.origin, self.inner = provenance.context.get()
+        self.source = source or provenance.calling_line()
+        self.name = self.expansion = None
+        if name is not None:
+            self.named(name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        labels = {"name": self.name, "scope": self.scope, "source": self.source}
+        return type(self), self._arguments(), (None, labels)
+
+    def _arguments(self) -> tuple[Any, ...]:
+        """What the constructor needs to make this leaf again."""
+        return self.shape, self.dtype, None
+
+
+class Constant(Leaf):
+    """A fixed array. It is `literal` if it was written bare in an expression, like the 2 in x*2."""
+
+    __slots__ = ("literal", "value")
+
+    def __init__(self, value: Array, name: str | None = None, literal: bool = False) -> None:
+        super().__init__(value.shape, value.dtype, name)
+        value.flags.writeable = False
+        self.value, self.literal = value, literal
+
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.value, None, self.literal
+
+
+def as_node(value: Any) -> Node:
+    """A node as it is; a number or an array as a literal constant, which copies it."""
+    if isinstance(value, Node):
+        return value
+    if isinstance(value, list | tuple) and any(isinstance(v, Node) for v in trees.leaves(value)):
+        raise TypeError("a list of nodes is not an array: join them with ag.stack")
+    return Constant(np.array(as_array(value, what="an operand"), order="C"), literal=True)
+
+
+def _inputs(node: Node) -> Sequence[Node]:
+    return node.inputs
+
+
+def topological_order(
+    outputs: Any, parents: Callable[[Node], Sequence[Node]] = _inputs
+) -> list[Node]:
+    """Every node that `outputs` (a node or nested containers of nodes) needs, parents first."""
+    return ancestors_first(nodes_in(outputs), parents)
+
+
+def ancestors_first(roots: Iterable[Any], parents: Callable[[Any], Iterable[Any]]) -> list[Any]:
+    """A depth-first order of any acyclic graph, with a stack of its own: depth has no limit."""
+    order: list[Any] = []
+    seen = set()
+    stack = [(None, iter(roots))]
+    while stack:
+        for parent in stack[-1][1]:
+            if parent not in seen:
+                seen.add(parent)
+                stack.append((parent, iter(parents(parent))))
+                break
+        else:
+            order.append(stack.pop()[0])
+    return order[:-1]
+
+
+def nodes_in(outputs: Any) -> list[Node]:
+    """The nodes in nested containers, which must hold nothing else."""
+    nodes = trees.leaves(outputs)
+    for node in nodes:
+        if not isinstance(node, Node):
+            raise TypeError(f"expected a node, or containers of nodes, but found {node!r:.80}")
+    return nodes
+
+
+def with_inputs(node: Node, inputs: Sequence[Node]) -> Node:
+    """`node`'s op applied to other inputs, under the same name and source line."""
+    if all(new is old for new, old in zip(inputs, node.inputs, strict=True)):
+        return node
+    with provenance.on_behalf_of(node):
+        copy = Node(node.op, tuple(inputs))
+    copy.name = node.name
+    return copy
+
+
+def substitute(outputs: Any, replacements: Mapping[Node, Node]) -> Any:
+    """A copy of the graph in which each key of `replacements` gives way to its value."""
+    copies = dict(replacements)
+    for node in topological_order(outputs, lambda node: () if node in copies else node.inputs):
+        if node not in copies:
+            copies[node] = with_inputs(node, [copies[parent] for parent in node.inputs])
+    return trees.map_leaves(copies.__getitem__, outputs)

@@ -1,0 +1,89 @@
+"""Where values enter a graph: placeholders, variables and constants."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from autograd.arrays import FLOAT64, Array, as_array, as_dtype, padded_copy, read_only
+from autograd.graph import Constant, Leaf
+from autograd.shapes import ShapeError, compatible
+
+
+class Placeholder(Leaf):
+    """An input, fed on each run."""
+
+    __slots__ = ()
+
+    def accept(self, value: Any, steps: bool = False) -> Array:
+        """`value` as an array that fits this placeholder; with `steps`, as a stack of such."""
+        array = as_array(value, self.dtype, _Described("the feed for", self))
+        shape = (None, *self.shape) if steps else self.shape
+        if not compatible(shape, array.shape):
+            raise ShapeError(f"the feed for {self} has shape {array.shape}, not {shape}")
+        return array
+
+
+class Variable(Leaf):
+    """State that lasts between runs. Compiled code holds the address of its `storage`."""
+
+    __slots__ = ("storage", "trainable")
+
+    def __init__(self, value: Array, name: str | None = None, trainable: bool = True) -> None:
+        super().__init__(value.shape, value.dtype, name)
+        self.storage, self.trainable = padded_copy(value), trainable
+
+    @property
+    def value(self) -> Array:
+        """A read-only snapshot. Assign to it to change the variable."""
+        return read_only(self.storage.copy())
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        array = as_array(value, self.dtype, _Described("the value for", self))
+        if array.shape != self.shape:
+            raise ShapeError(f"cannot assign an array of shape {array.shape} to {self}")
+        self.storage[...] = array
+
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.storage, None, self.trainable
+
+
+class _Described:
+    """A phrase about a node, worded only if an error needs it."""
+
+    def __init__(self, phrase: str, node: Leaf) -> None:
+        self.phrase, self.node = phrase, node
+
+    def __str__(self) -> str:
+        return f"{self.phrase} {self.node}"
+
+
+def placeholder(
+    shape: int | Iterable[int | None] | None, dtype: DTypeLike = "float64", name: str | None = None
+) -> Placeholder:
+    """An input. A size of None is known only when fed, and never broadcasts."""
+    listed = shape if isinstance(shape, Iterable) else (shape,)
+    sizes = tuple(None if size is None else operator.index(size) for size in listed)
+    if any(size is not None and size < 0 for size in sizes):
+        raise ShapeError(f"the shape {sizes} has a negative size: write None for an unknown one")
+    return Placeholder(sizes, as_dtype(dtype), name)
+
+
+def variable(
+    value: Any, dtype: DTypeLike | None = None, name: str | None = None, trainable: bool = True
+) -> Variable:
+    """State, starting as a copy of `value`. Trainable integers become float64."""
+    array = as_array(value, dtype, "a variable's value")
+    if dtype is None and trainable and array.dtype.kind != "f":
+        array = array.astype(FLOAT64)
+    return Variable(array, name, trainable and array.dtype.kind == "f")
+
+
+def constant(value: Any, dtype: DTypeLike | None = None, name: str | None = None) -> Constant:
+    """A fixed copy of `value`."""
+    return Constant(np.array(as_array(value, dtype, "a constant's value"), order="C"), name)

@@ -1,0 +1,114 @@
+"""The nonlinearities of neural networks, in forms that do not overflow."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from autograd.arrays import DType
+from autograd.graph import Node, Op
+from autograd.ops import reduce
+from autograd.ops.arithmetic import maximum
+from autograd.ops.elementwise import Elementwise, chain, where
+from autograd.ops.logic import isfinite
+from autograd.ops.shape import squeeze
+from autograd.ops.transcendental import exp, log, log1p
+from autograd.shapes import Axes, normalise_axes
+
+
+class ReLU(Elementwise):
+    def working_dtype(self, common: DType) -> DType:
+        return common
+
+    def expand(self, *inputs: Node) -> Node:
+        return maximum(inputs[0], 0)
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        # Reading the output lets compiled code drop the input as soon as it is used.
+        return where(node == 0, 0, grad)
+
+
+class Sigmoid(Elementwise):
+    def expand(self, *inputs: Node) -> Node:
+        return 1 / (1 + exp(-inputs[0]))
+
+    def derivative(self, node: Node, index: int) -> Node:
+        return node * (1 - node)
+
+
+class Softplus(Elementwise):
+    """log(1 + exp(x))."""
+
+    def expand(self, *inputs: Node) -> Node:
+        x = inputs[0]
+        return maximum(x, 0) + log1p(exp(-abs(x)))
+
+    def derivative(self, node: Node, index: int) -> Node:
+        return sigmoid(node.inputs[0])
+
+
+def _shifted(x: Node, axes: tuple[int, ...]) -> tuple[Node, Node]:
+    """`x` less its peak, so that exp cannot overflow, and that peak."""
+    peak = reduce.Supremum(axes, keepdims=True)(x)
+    peak = where(isfinite(peak), peak, 0)  # infinity less infinity would be NaN
+    return x - peak, peak
+
+
+class Normalising(Op):
+    """An op that turns scores into a distribution over `axes`."""
+
+    def __init__(self, axes: tuple[int, ...]) -> None:
+        self.axes = axes
+
+    @classmethod
+    def over(cls, x: Any, axis: Axes) -> Node:
+        (x,) = exp.promote([x])
+        return cls(tuple(sorted(normalise_axes(axis, x.ndim))))(x)
+
+    def total(self, x: Node) -> Node:
+        return reduce.sum(x, self.axes, keepdims=True)
+
+
+class Softmax(Normalising):
+    def expand(self, *inputs: Node) -> Node:
+        weights = exp(_shifted(inputs[0], self.axes)[0])
+        return weights * (1 / self.total(weights))
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        return chain(grad - self.total(chain(grad, node)), node)
+
+
+class LogSoftmax(Normalising):
+    def expand(self, *inputs: Node) -> Node:
+        shifted = _shifted(inputs[0], self.axes)[0]
+        return shifted - log(self.total(exp(shifted)))
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        return grad - chain(self.total(grad), softmax(node.inputs[0], self.axes))
+
+
+class LogSumExp(reduce.OverAxes):
+    def expand(self, *inputs: Node) -> Node:
+        shifted, peak = _shifted(inputs[0], self.axes)
+        result = log(reduce.sum(exp(shifted), self.axes, keepdims=True)) + peak
+        return result if self.keepdims else squeeze(result, self.axes)
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        return chain(self.realign(grad), softmax(node.inputs[0], self.axes))
+
+
+relu, sigmoid, softplus = ReLU(), Sigmoid(), Softplus()
+
+
+def softmax(x: Any, axis: Axes = -1) -> Node:
+    """exp(x), scaled to sum to 1 along `axis`."""
+    return Softmax.over(x, axis)
+
+
+def log_softmax(x: Any, axis: Axes = -1) -> Node:
+    """log(softmax(x)), finite even where the softmax rounds to 0."""
+    return LogSoftmax.over(x, axis)
+
+
+def logsumexp(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Node:
+    """log(sum(exp(x))), with no overflow."""
+    return LogSumExp.over(exp.promote([x])[0], axis, keepdims)

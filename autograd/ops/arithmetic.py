@@ -1,0 +1,144 @@
+"""Arithmetic, powers and rounding."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from autograd.graph import Node
+from autograd.ops.elementwise import Elementwise, literal_value, require, where
+from autograd.ops.transcendental import log
+
+
+class Add(Elementwise):
+    ufunc = np.add
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        return grad
+
+
+class Subtract(Elementwise):
+    ufunc = np.subtract
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        return grad if index == 0 else -grad
+
+
+class Negative(Elementwise):
+    ufunc = np.negative
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        return -grad
+
+
+class Multiply(Elementwise):
+    ufunc = np.multiply
+
+    def derivative(self, node: Node, index: int) -> Node:
+        return node.inputs[1 - index]
+
+
+class Divide(Elementwise):
+    ufunc = np.divide
+
+    def derivative(self, node: Node, index: int) -> Node:
+        divisor = node.inputs[1]
+        # Not -x / y**2, whose square overflows or vanishes long before the answer does.
+        return 1 / divisor if index == 0 else -node / divisor
+
+
+class Power(Elementwise):
+    ufunc = np.power
+
+    def __call__(self, *inputs: Any) -> Node:
+        base, exponent = self.promote(inputs)
+        known = literal_value(exponent)
+        if exponent.dtype.kind == "i" and (known is None or known < 0):
+            message = "integers cannot be raised to the negative power {}: cast them to a float"
+            exponent = require(exponent, exponent >= 0, message, exponent)
+        return Node(self, (base, exponent))
+
+    def derivative(self, node: Node, index: int) -> Node | float | None:
+        base, exponent = node.inputs
+        if index == 1:
+            # 0 ** y is flat in y, although log(0) is infinite.
+            return node * log(where(base == 0, 1, base))
+        known = literal_value(exponent)
+        if known is None:
+            # x ** 0 is flat in x, although 0 ** -1 is infinite.
+            return exponent * base ** where((exponent == 0) & (base == 0), 1, exponent - 1)
+        if known == 0:
+            return None
+        return exponent * (base if known == 2 else base ** (known - 1))
+
+
+class Sqrt(Elementwise):
+    ufunc = np.sqrt
+
+    def derivative(self, node: Node, index: int) -> Node:
+        return 0.5 / node
+
+
+class Abs(Elementwise):
+    ufunc = np.absolute
+
+    def derivative(self, node: Node, index: int) -> Node:
+        return sign(node.inputs[0])
+
+
+class Stepwise(Elementwise):
+    """An op that is flat between its jumps."""
+
+    def derivative(self, node: Node, index: int) -> None:
+        return None
+
+
+class Sign(Stepwise):
+    ufunc = np.sign
+
+
+class Floor(Stepwise):
+    ufunc = np.floor
+
+
+class Ceil(Stepwise):
+    ufunc = np.ceil
+
+
+class Rint(Stepwise):
+    ufunc = np.rint
+
+
+class FloorDivide(Stepwise):
+    ufunc = np.floor_divide
+
+
+class Mod(Elementwise):
+    ufunc = np.remainder
+
+    def derivative(self, node: Node, index: int) -> Node | float:
+        return 1.0 if index == 0 else -floor_divide(*node.inputs)
+
+
+class Extreme(Elementwise):
+    """One of two operands. The chosen one gets the gradient, and a tie splits it."""
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        first, second = node.inputs
+        return where(node.inputs[index] == node, where(first == second, 0.5 * grad, grad), 0)
+
+
+class Maximum(Extreme):
+    ufunc = np.maximum
+
+
+class Minimum(Extreme):
+    ufunc = np.minimum
+
+
+add, subtract, negative, multiply, divide = Add(), Subtract(), Negative(), Multiply(), Divide()
+power, sqrt, abs, sign = Power(), Sqrt(), Abs(), Sign()
+floor, ceil, rint, floor_divide, mod = Floor(), Ceil(), Rint(), FloorDivide(), Mod()
+maximum, minimum = Maximum(), Minimum()
+absolute, remainder = abs, mod

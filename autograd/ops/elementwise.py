@@ -1,0 +1,217 @@
+"""What all elementwise ops share, and the few that every derivative is built from."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from autograd.arrays import BOOL, FLOAT32, Array, DType, as_dtype
+from autograd.graph import Constant, Node, Op, as_node
+from autograd.shapes import Shape, broadcast_shapes
+
+_PYTHON_NUMBERS = (bool, int, float)
+
+
+class Elementwise(Op):
+    """An op that acts on each element alone, broadcasting and promoting as NumPy does.
+
+    A subclass names its `ufunc` (or defines `forward` or `expand`) and gives its `derivative`.
+    Operands are cast to one dtype as the node is built, so that no rule meets mixed types.
+    """
+
+    broadcasts = True
+    ufunc: ClassVar[np.ufunc | None] = None
+    #: Like Python numbers, the results of such an op (sizes) never widen the other operand.
+    weak: ClassVar[bool] = False
+
+    def __call__(self, *inputs: Any) -> Node:
+        if self.ufunc is not None and len(inputs) != self.ufunc.nin:
+            raise TypeError(f"{self.name} takes {self.ufunc.nin} operands, not {len(inputs)}")
+        return Node(self, self.promote(inputs))
+
+    def promote(self, inputs: Sequence[Any]) -> tuple[Node, ...]:
+        """The operands as nodes of the dtype that this op computes in."""
+        operands = [x if type(x) in _PYTHON_NUMBERS else as_node(x) for x in inputs]
+        dtype = self.working_dtype(_common_dtype(*map(_promotion_kind, operands)))
+        return tuple([cast(x, dtype) for x in operands])
+
+    def working_dtype(self, common: DType) -> DType:
+        """The dtype to compute in, given the operands' common one. Without a ufunc: a float."""
+        return _loop(self.ufunc or np.exp, common)[0]
+
+    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
+        dtype = inputs[-1].dtype
+        shape = broadcast_shapes(*[x.shape for x in inputs])
+        return shape, dtype if self.ufunc is None else _loop(self.ufunc, dtype)[1]
+
+    def forward(self, *arrays: Array) -> Any:
+        return super().forward(*arrays) if self.ufunc is None else self.ufunc(*arrays)
+
+    def derivative(self, node: Node, index: int) -> Node | float | None:
+        """The slope of `node` along `node.inputs[index]`, element by element. None means zero."""
+        raise NotImplementedError(f"{node} has no derivative: {self.name} must define derivative")
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node | None:
+        slope = self.derivative(node, index)
+        return None if slope is None else chain(grad, slope)
+
+
+def _promotion_kind(operand: Any) -> Any:
+    if not isinstance(operand, Node):
+        return type(operand)
+    return int if getattr(operand.op, "weak", False) else operand.dtype
+
+
+@functools.cache
+def _common_dtype(*kinds: Any) -> DType:
+    return np.result_type(*[kind() if isinstance(kind, type) else kind for kind in kinds])
+
+
+@functools.cache
+def _loop(ufunc: np.ufunc, dtype: DType) -> tuple[DType, DType]:
+    """The operand and result dtypes of NumPy's loop, with float32 in place of float16."""
+    loop = ufunc.resolve_dtypes((dtype,) * ufunc.nin + (None,))
+    return (FLOAT32, FLOAT32) if loop[0].char == "e" else (as_dtype(loop[0]), as_dtype(loop[-1]))
+
+
+def literal_value(node: Node) -> Any:
+    """The Python number that `node` is, if it was written as a bare scalar; otherwise None."""
+    if isinstance(node, Constant) and node.literal and not node.shape:
+        return node.value.item()
+    return None
+
+
+class Cast(Elementwise):
+    """A change of dtype."""
+
+    def __init__(self, dtype: str) -> None:
+        self.dtype = dtype
+
+    def promote(self, inputs: Sequence[Any]) -> tuple[Node, ...]:
+        return (as_node(*inputs),)
+
+    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
+        return inputs[0].shape, np.dtype(self.dtype)
+
+    def forward(self, *arrays: Array) -> Array:
+        x, target = arrays[0], np.dtype(self.dtype)
+        if x.dtype.kind != "f" or target.kind not in "iu":
+            return x.astype(target)
+        # NumPy leaves floats that do not fit to the processor. Here they saturate, and NaN is 0.
+        low, high = np.iinfo(target).min, np.iinfo(target).max
+        fitting = np.where((x > low) & (x < high), x, 0).astype(target)
+        return np.where(x >= high, target.type(high), np.where(x <= low, target.type(low), fitting))
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        return cast(grad, node.inputs[0].dtype)
+
+
+def cast(x: Any, dtype: DTypeLike) -> Node:
+    """`x` converted to `dtype`."""
+    if isinstance(x, Node) and x.dtype == dtype:
+        return x
+    if type(x) in _PYTHON_NUMBERS and isinstance(dtype, np.dtype) and abs(x) < 1e38:
+        return Constant(np.array(x, dtype), literal=True)
+    x, target = as_node(x), as_dtype(dtype)
+    op = Cast(target.name)
+    if isinstance(x, Constant) and x.literal:
+        with np.errstate(all="ignore"):
+            return Constant(np.asarray(op.forward(x.value)), literal=True)
+    return x if x.dtype == target else op(x)
+
+
+class Chain(Elementwise):
+    """`grad * slope`, but 0 wherever `grad` is 0: an unused branch cannot leak NaN or infinity."""
+
+    def forward(self, *arrays: Array) -> Any:
+        grad, slope = arrays
+        product = grad * slope
+        if slope.ndim == 0 and np.isfinite(slope):
+            return product
+        # 0 * NaN and 0 * inf are NaN, which a maximum finds in one pass and with no temporary.
+        return np.where(grad == 0, 0, product) if np.isnan(product.max(initial=0)) else product
+
+    def derivative(self, node: Node, index: int) -> Node:
+        return node.inputs[1 - index]
+
+
+class Where(Elementwise):
+    """The second input where the first is true, otherwise the third."""
+
+    def promote(self, inputs: Sequence[Any]) -> tuple[Node, ...]:
+        condition, if_true, if_false = inputs
+        return cast(condition, BOOL), *super().promote((if_true, if_false))
+
+    def working_dtype(self, common: DType) -> DType:
+        return common
+
+    def forward(self, *arrays: Array) -> Array:
+        return np.where(arrays[0], arrays[1], arrays[2])
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        condition = node.inputs[0]
+        return where(condition, grad, 0) if index == 1 else where(condition, 0, grad)
+
+
+class Identity(Elementwise):
+    """A new node with the same value. No stabilising rule looks through it."""
+
+    def working_dtype(self, common: DType) -> DType:
+        return common
+
+    def expand(self, *inputs: Node) -> Node:
+        return inputs[0]
+
+
+class StopGradient(Identity):
+    """The same value, with no gradient flowing back."""
+
+    def derivative(self, node: Node, index: int) -> None:
+        return None
+
+
+class Require(Op):
+    """The first input, once the second is true everywhere. Further inputs are for the message."""
+
+    def __init__(self, message: str, error: str = "ValueError") -> None:
+        self.message, self.error = message, error
+
+    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
+        broadcast_shapes(*[x.shape for x in inputs[1:]])
+        return inputs[0].shape, inputs[0].dtype
+
+    def forward(self, *arrays: Array) -> Array:
+        if arrays[1].all():
+            return arrays[0]
+        holds, *details = np.broadcast_arrays(*arrays[1:])
+        position = tuple(np.argwhere(~holds)[0].tolist())
+        message = self.message
+        for detail in details:
+            message = message.replace("{}", str(detail[position]), 1)
+        place = f" (at position {list(position)})" if position else ""
+        raise _ERRORS[self.error](message + place)
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node | None:
+        return grad if index == 0 else None
+
+
+_ERRORS = {error.__name__: error for error in (ValueError, IndexError, FloatingPointError)}
+
+
+def require(
+    x: Any, condition: Any, message: str, *details: Any, error: type[Exception] = ValueError
+) -> Node:
+    """`x`, in a run that raises `error` and changes no variable unless all of `condition` holds.
+
+    Each `{}` in `message` shows one of `details` at the first place where the condition fails.
+    """
+    if error not in _ERRORS.values():
+        raise TypeError(f"error must be one of {', '.join(_ERRORS)}, not {error!r}")
+    return Require(message, error.__name__)(x, cast(condition, BOOL), *details)
+
+
+chain, where, identity, stop_gradient = Chain(), Where(), Identity(), StopGradient()

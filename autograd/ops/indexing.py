@@ -1,0 +1,223 @@
+"""Picking elements out of an array, and putting their gradients back."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from autograd.arrays import BOOL, FLOAT64, INT64, Array, DType, as_array
+from autograd.graph import Constant, Node, Op, as_node
+from autograd.ops.elementwise import cast, require, where
+from autograd.ops.shape import Extent, Shaped, expand_dims, moveaxis, shape_of, squeeze
+from autograd.shapes import Shape, ShapeError, broadcast_shapes, match_sizes
+
+#: A slice as (start, stop, step), which unlike a slice object can be hashed and saved.
+Span: TypeAlias = tuple[int | None, int | None, int | None]
+WHOLE: Span = (None, None, None)
+
+
+def span_range(span: Span, size: int) -> range:
+    """The positions that `span` picks from an axis of this size."""
+    return range(*slice(*span).indices(size))
+
+
+def _sliced_shape(spans: Sequence[Span], shape: Shape) -> Shape:
+    pairs = zip(spans, shape, strict=True)
+    return tuple([n if n is None or s == WHOLE else len(span_range(s, n)) for s, n in pairs])
+
+
+def _slices(spans: Sequence[Span]) -> tuple[slice, ...]:
+    return tuple([slice(*span) for span in spans])
+
+
+class Slice(Op):
+    """One span of each axis."""
+
+    rearranges = True
+
+    def __init__(self, spans: tuple[Span, ...]) -> None:
+        self.spans = spans
+
+    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
+        return _sliced_shape(self.spans, inputs[0].shape), inputs[0].dtype
+
+    def forward(self, *arrays: Array) -> Array:
+        return arrays[0][_slices(self.spans)]
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        return Unslice.to(shape_of(node.inputs[0]), grad, spans=self.spans)
+
+
+class Unslice(Shaped):
+    """Zeros, with the input written over one span of each axis."""
+
+    spans: tuple[Span, ...]
+
+    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
+        shape = self.result_shape(inputs)
+        for have, want in zip(inputs[0].shape, _sliced_shape(self.spans, shape), strict=True):
+            match_sizes(have, want)
+        return shape, inputs[0].dtype
+
+    def forward(self, *arrays: Array) -> Array:
+        result = np.zeros(self.extents(arrays), arrays[0].dtype)
+        result[_slices(self.spans)] = arrays[0]
+        return result
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        return Slice(self.spans)(grad)
+
+
+def _gathered_shape(shape: Shape, indices: Sequence[Node]) -> Shape:
+    return broadcast_shapes(*[index.shape for index in indices]) + shape[len(indices) :]
+
+
+class Gather(Op):
+    """`x[i, j, ...]` for int64 indices that are in range (see `checked_index`) and broadcast."""
+
+    rearranges = True
+
+    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
+        return _gathered_shape(inputs[0].shape, inputs[1:]), inputs[0].dtype
+
+    def forward(self, *arrays: Array) -> Any:
+        return arrays[0][arrays[1:]]
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        return ScatterAdd.to(shape_of(node.inputs[0]), grad, *node.inputs[1:])
+
+
+class ScatterAdd(Shaped):
+    """Zeros, with the first input added at the indices that follow: Gather, reversed."""
+
+    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
+        values, *indices = self.operands(inputs)
+        shape = self.result_shape(inputs)
+        for have, want in zip(values.shape, _gathered_shape(shape, indices), strict=True):
+            match_sizes(have, want)
+        return shape, values.dtype
+
+    def forward(self, *arrays: Array) -> Array:
+        values, *indices = self.operands(arrays)
+        totals = np.zeros(
+            self.extents(arrays), FLOAT64 if values.dtype.kind == "f" else values.dtype
+        )
+        np.add.at(totals, tuple(indices), values.astype(totals.dtype, copy=False))
+        return totals.astype(values.dtype, copy=False)
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        return Gather()(grad, *self.operands(node.inputs)[1:])
+
+
+def checked_index(index: Any, size: Extent) -> Node:
+    """`index` as int64 counted from the front. One out of range raises IndexError."""
+    index = as_node(index)
+    if index.dtype.kind not in "iu":
+        raise IndexError(f"an index must be an integer, not {index}")
+    message = "index {} is out of range for an axis of size {}"
+    if isinstance(index, Constant) and isinstance(size, int):
+        outside = index.value[(index.value < -size) | (index.value >= size)]
+        if outside.size:
+            raise IndexError(message.format(outside[0], size))
+        return as_node(index.value.astype(INT64) % max(size, 1))
+    inside = (index < size) & (index >= (0 if index.dtype.kind == "u" else -size))
+    index = cast(require(index, inside, message, index, size, error=IndexError), INT64)
+    return where(index < 0, index + size, index)
+
+
+class Index(Op):
+    """`x[key]`. A part of the key is None, "...", an integer, a span, or "array" for an input."""
+
+    rearranges = True
+
+    def __init__(self, key: tuple[Any, ...]) -> None:
+        self.key = key
+
+    def expand(self, *inputs: Node) -> Node:
+        x, arrays = inputs[0], iter(inputs[1:])
+        key = self._one_part_per_axis(x.ndim)
+        x = expand_dims(x, [axis for axis, part in enumerate(key) if part is None])
+        spans = [part if isinstance(part, tuple) else WHOLE for part in key]
+        picked = [axis for axis, part in enumerate(key) if isinstance(part, int | str)]
+        if len(inputs) == 1 and all(x.shape[axis] is not None for axis in picked):
+            for axis in picked:  # plain integers on known sizes need no gather
+                spans[axis] = _single_position(key[axis], x.shape[axis])
+            return squeeze(_sliced(x, spans), picked)
+
+        x = _sliced(x, spans)
+        sizes = shape_of(x)
+        indices = [
+            checked_index(next(arrays) if key[axis] == "array" else key[axis], sizes[axis])
+            for axis in picked
+        ]
+        leading = list(range(len(picked)))
+        result = Gather()(x if picked == leading else moveaxis(x, picked, leading), *indices)
+        if picked[0] == 0 or not self._indices_are_adjacent():
+            return result
+        # NumPy leaves the result of adjacent indices in their place, and moves others first.
+        new_axes = range(result.ndim - x.ndim + len(picked))
+        return moveaxis(result, new_axes, [picked[0] + axis for axis in new_axes])
+
+    def _one_part_per_axis(self, ndim: int) -> tuple[Any, ...]:
+        key = self.key if "..." in self.key else (*self.key, "...")
+        spare = ndim - (len(key) - 1 - key.count(None))
+        if spare < 0 or key.count("...") > 1:
+            raise ShapeError("too many indices")
+        at = key.index("...")
+        return key[:at] + (WHOLE,) * spare + key[at + 1 :]
+
+    def _indices_are_adjacent(self) -> bool:
+        places = [i for i, part in enumerate(self.key) if isinstance(part, int) or part == "array"]
+        return places[-1] - places[0] < len(places)
+
+
+def _sliced(x: Node, spans: list[Span]) -> Node:
+    return x if all(span == WHOLE for span in spans) else Slice(tuple(spans))(x)
+
+
+def _single_position(position: int, size: Any) -> Span:
+    if not -size <= position < size:
+        raise IndexError(f"index {position} is out of range for an axis of size {size}")
+    return position % size, position % size + 1, None
+
+
+def getitem(x: Any, key: Any) -> Node:
+    """`x[key]`, with NumPy's slices, integers, new axes, integer arrays and constant masks."""
+    parts: list[Any] = []
+    arrays: list[Any] = []
+    x = as_node(x)
+    for part in key if isinstance(key, tuple) else (key,):
+        if part is None or part is Ellipsis:
+            parts.append(part and "...")
+        elif isinstance(part, slice):
+            parts.append(tuple([_bound(end) for end in (part.start, part.stop, part.step)]))
+        elif isinstance(part, int | np.integer) and not isinstance(part, bool):
+            parts.append(int(part))
+        else:
+            found = _index_arrays(part)
+            parts += ["array"] * len(found)
+            arrays += found
+    return Index(tuple(parts))(x, *arrays)
+
+
+def _bound(end: Any) -> int | None:
+    if isinstance(end, Node):
+        raise TypeError(f"a slice's bounds must be numbers, not {end}: index with an integer node")
+    return None if end is None else operator.index(end)
+
+
+def _index_arrays(part: Any) -> list[Any]:
+    if isinstance(part, Node):
+        if part.dtype == BOOL:
+            raise TypeError(
+                f"indexing with the mask {part} would make the shape depend on values: "
+                "use ag.where(mask, x, 0)"
+            )
+        return [part]
+    array = as_array(part, what="an index")
+    if array.dtype == BOOL:
+        return list(np.nonzero(array))
+    return [array if array.size else array.astype(INT64)]

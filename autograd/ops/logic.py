@@ -1,0 +1,84 @@
+"""Comparisons and bit operations. Their results are not floats, so they have no derivatives."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd.arrays import INT64
+from autograd.graph import Node
+from autograd.ops.elementwise import Elementwise, cast
+
+
+class Comparison(Elementwise):
+    def promote(self, inputs: Sequence[Any]) -> tuple[Node, ...]:
+        try:
+            return super().promote(inputs)
+        except OverflowError:  # uint8 < -1 has an answer, although -1 is no uint8
+            return super().promote([cast(x, INT64) if type(x) is int else x for x in inputs])
+
+
+class Equal(Comparison):
+    ufunc = np.equal
+
+
+class NotEqual(Comparison):
+    ufunc = np.not_equal
+
+
+class Less(Comparison):
+    ufunc = np.less
+
+
+class LessEqual(Comparison):
+    ufunc = np.less_equal
+
+
+class Greater(Comparison):
+    ufunc = np.greater
+
+
+class GreaterEqual(Comparison):
+    ufunc = np.greater_equal
+
+
+class BitwiseAnd(Elementwise):
+    ufunc = np.bitwise_and
+
+
+class BitwiseOr(Elementwise):
+    ufunc = np.bitwise_or
+
+
+class BitwiseXor(Elementwise):
+    ufunc = np.bitwise_xor
+
+
+class Invert(Elementwise):
+    ufunc = np.invert
+
+
+class RightShift(Elementwise):
+    ufunc = np.right_shift
+
+
+class IsNaN(Elementwise):
+    ufunc = np.isnan
+
+    def expand(self, *inputs: Node) -> Node:
+        return not_equal(inputs[0], inputs[0])
+
+
+class IsFinite(Elementwise):
+    ufunc = np.isfinite
+
+    def expand(self, *inputs: Node) -> Node:
+        return less(abs(inputs[0]), np.inf)
+
+
+equal, not_equal, less, less_equal = Equal(), NotEqual(), Less(), LessEqual()
+greater, greater_equal, isnan, isfinite = Greater(), GreaterEqual(), IsNaN(), IsFinite()
+bitwise_and, bitwise_or, bitwise_xor = BitwiseAnd(), BitwiseOr(), BitwiseXor()
+invert, right_shift = Invert(), RightShift()

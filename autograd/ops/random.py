@@ -1,0 +1,122 @@
+"""Random nodes. A draw is a hash of a stream's state and the element's position.
+
+So it is an ordinary graph of integer ops: equal on every back end and thread count, shared by
+the forward and backward passes, and resumed by restoring one variable.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from autograd.arrays import FLOAT32, as_dtype
+from autograd.graph import Constant, Node, Op, as_node
+from autograd.leaves import Variable
+from autograd.ops.elementwise import cast, require, where
+from autograd.ops.shape import Extent, Positions, Shaped, shape_of
+from autograd.shapes import ShapeError
+
+
+class RandomState(Variable):
+    """The state of one stream. Every run of a graph that holds it moves it on by one step."""
+
+    __slots__ = ()
+
+    def advanced(self) -> Node:
+        return self + 0x9E3779B97F4A7C15  # odd, so the state passes through all 2**64 values
+
+
+def random_state(seed: Any = None) -> RandomState:
+    """A new stream. Equal seeds give equal streams, and unseeded ones are independent."""
+    state = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    return RandomState(state.reshape(()), trainable=False)
+
+
+def _as_state(seed: Any) -> Node:
+    if not isinstance(seed, Node):
+        return random_state(seed)
+    if seed.shape or seed.dtype != np.uint64:
+        raise TypeError(f"a seed is an integer, None or an ag.random_state, not {seed}")
+    return seed
+
+
+def _scramble(bits: Node) -> Node:
+    """A one-to-one hash in which every input bit reaches every output bit.
+
+    The shifts and multipliers are those of SplitMix64, and of the 32-bit hash lowbias32.
+    """
+    if bits.dtype == np.uint64:
+        shifts, multipliers = (30, 27, 31), (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
+    else:
+        shifts, multipliers = (16, 15, 16), (0x7FEB352D, 0x846CA68B)
+    for shift, multiplier in zip(shifts, multipliers, strict=False):
+        bits = (bits ^ (bits >> shift)) * multiplier
+    return bits ^ (bits >> shifts[-1])
+
+
+class Uniform(Shaped):
+    """Draws from [0, 1), given a stream's state."""
+
+    dtype: str
+
+    def expand(self, *inputs: Node) -> Node:
+        key = _scramble(inputs[0])
+        positions = Positions.to(self.extents(inputs))
+        if self.dtype == "float32":  # 32-bit lanes hash several times faster
+            word, digits, keys = "uint32", 24, (cast(key, "uint32"), cast(key >> 32, "uint32"))
+        else:
+            word, digits, keys = "uint64", 53, (key, _scramble(~inputs[0]))
+        bits = _scramble(_scramble(cast(positions, word) + keys[0]) ^ keys[1])
+        leading = cast(bits >> (8 * bits.dtype.itemsize - digits), word.removeprefix("u"))
+        return cast(leading, self.dtype) * 2.0**-digits
+
+
+def uniform(
+    shape: Extent | Iterable[Extent] = (),
+    low: Any = 0.0,
+    high: Any = 1.0,
+    *,
+    dtype: DTypeLike = "float64",
+    seed: Any = None,
+) -> Node:
+    """Draws between `low` and `high`, made once per run and afresh each run."""
+    if as_dtype(dtype).kind != "f":
+        raise TypeError(f"random draws are float32 or float64, not {as_dtype(dtype)}")
+    unit = Uniform.to(shape, _as_state(seed), dtype=as_dtype(dtype).name)
+    standard = type(low) in (int, float) and type(high) in (int, float) and (low, high) == (0, 1)
+    return unit if standard else low + (high - low) * unit
+
+
+class Dropout(Op):
+    """Zeroes elements at random and scales the others up. Its inputs are x, keep and a state."""
+
+    def expand(self, *inputs: Node) -> Node:
+        x, keep, state = inputs
+        kept = uniform(shape_of(x), dtype=FLOAT32, seed=state) < cast(keep, FLOAT32)
+        return where(kept, x * cast(1 / keep, x.dtype), 0)
+
+
+def dropout(x: Any, *, rate: Any = None, keep: Any = None, seed: Any = None) -> Node:
+    """Drop the share `rate` of the elements, or keep the share `keep`, scaled by 1 / keep."""
+    if (rate is None) == (keep is None):
+        raise TypeError("dropout takes exactly one of rate (the share dropped) and keep")
+    x, share = as_node(x), as_node(keep if rate is None else rate)
+    if x.dtype.kind != "f":
+        raise TypeError(f"dropout needs floats, not {x}")
+    if share.shape:
+        raise ShapeError(f"dropout's rate or keep must be a scalar, not {share}")
+    value: Any = share.value if isinstance(share, Constant) else share
+    if rate is None:
+        valid, message = (value > 0) & (value <= 1), "dropout's keep must be in (0, 1], not {}"
+    else:
+        valid, message = (value >= 0) & (value < 1), "dropout's rate must be in [0, 1), not {}"
+    if isinstance(valid, Node):
+        share = require(share, valid, message, share)
+    elif not valid:
+        raise ValueError(message.format(value))
+    if rate is not None:
+        share = 1 - (share if isinstance(rate, Node) else value)
+    return Dropout()(x, share, _as_state(seed))

@@ -1,0 +1,214 @@
+"""Reductions over axes."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from autograd.arrays import BOOL, FLOAT32, FLOAT64, INT64, Array, DType
+from autograd.graph import Node, Op, as_node
+from autograd.ops.arithmetic import add, maximum, minimum
+from autograd.ops.elementwise import Elementwise, cast, where
+from autograd.ops.logic import isnan
+from autograd.ops.shape import (
+    broadcast_to,
+    expand_dims,
+    positions_along,
+    product_of,
+    ravel,
+    reshape,
+    shape_of,
+)
+from autograd.shapes import Axes, Shape, ShapeError, normalise_axes, stretches
+
+
+class OverAxes(Op):
+    """An op that removes `axes`, or with `keepdims` leaves them with size 1."""
+
+    def __init__(self, axes: tuple[int, ...], keepdims: bool = False) -> None:
+        self.axes, self.keepdims = axes, keepdims
+
+    @classmethod
+    def over(cls, x: Any, axis: Axes, keepdims: bool) -> Node:
+        """Build the op from NumPy's `axis` and `keepdims` arguments."""
+        x = as_node(x)
+        return cls(tuple(sorted(normalise_axes(axis, x.ndim))), bool(keepdims))(x)
+
+    def realign(self, reduced: Node) -> Node:
+        """A node shaped like the result, with its axes lined up against the input's again."""
+        leading = self.axes == tuple(range(len(self.axes))) and None not in reduced.shape
+        return reduced if self.keepdims or leading else expand_dims(reduced, self.axes)
+
+
+class Reduction(OverAxes):
+    """A primitive that folds the elementwise op `combine` over axes, beginning with `start`."""
+
+    combine: ClassVar[Elementwise]
+
+    def start(self, dtype: DType) -> Any:
+        """The result over no elements."""
+        assert self.combine.ufunc is not None
+        return self.combine.ufunc.identity
+
+    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
+        sizes = enumerate(inputs[0].shape)
+        if self.keepdims:
+            return tuple([1 if axis in self.axes else n for axis, n in sizes]), inputs[0].dtype
+        return tuple([n for axis, n in sizes if axis not in self.axes]), inputs[0].dtype
+
+    def forward(self, *arrays: Array) -> Any:
+        x, ufunc = arrays[0], self.combine.ufunc
+        assert ufunc is not None
+        # A float32 total stops growing at 2**24, so totals are kept in float64.
+        working = FLOAT64 if x.dtype == FLOAT32 and ufunc is np.add else x.dtype
+        start = self.start(x.dtype)
+        result = ufunc.reduce(x, self.axes, working, keepdims=self.keepdims, initial=start)
+        return result.astype(x.dtype, copy=False)
+
+
+class Sum(Reduction):
+    combine = add
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        return broadcast_to(self.realign(grad), shape_of(node.inputs[0]))
+
+
+class Extremum(Reduction):
+    """The largest or smallest element. Tied elements share the gradient equally."""
+
+    accepts_empty: ClassVar[bool] = False
+
+    def start(self, dtype: DType) -> Any:
+        if dtype.kind in "iu":
+            ends: tuple[Any, Any] = np.iinfo(dtype).min, np.iinfo(dtype).max
+        else:
+            ends = (False, True) if dtype == BOOL else (-np.inf, np.inf)
+        return ends[self.combine is minimum]
+
+    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
+        if not self.accepts_empty and 0 in [inputs[0].shape[axis] for axis in self.axes]:
+            raise ShapeError("an axis of size 0 has no largest or smallest element")
+        return super().infer(*inputs)
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        chosen = node.inputs[0] == self.realign(node)
+        ties = sum(cast(chosen, node.dtype), self.axes, keepdims=True)
+        return where(chosen, self.realign(grad) / maximum(ties, 1), 0)
+
+
+class Max(Extremum):
+    combine = maximum
+
+
+class Min(Extremum):
+    combine = minimum
+
+
+class Supremum(Max):
+    """Max, which over no elements is the lowest value of the dtype."""
+
+    accepts_empty = True
+
+
+class Mean(OverAxes):
+    def expand(self, *inputs: Node) -> Node:
+        x = inputs[0] if inputs[0].dtype.kind == "f" else cast(inputs[0], FLOAT64)
+        return sum(x, self.axes, keepdims=self.keepdims) / self._count(x)
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        x = node.inputs[0]
+        return broadcast_to(self.realign(grad / self._count(x)), shape_of(x))
+
+    def _count(self, x: Node) -> Node:
+        extents = shape_of(x)
+        return cast(product_of([extents[axis] for axis in self.axes]), x.dtype)
+
+
+class Any_(OverAxes):
+    name = "Any"
+
+    def expand(self, *inputs: Node) -> Node:
+        return Supremum(self.axes, self.keepdims)(cast(inputs[0], BOOL))
+
+
+class All(OverAxes):
+    def expand(self, *inputs: Node) -> Node:
+        return ~Any_(self.axes, self.keepdims)(~cast(inputs[0], BOOL))
+
+
+class ArgExtremum(OverAxes):
+    """The first position of the extreme along one axis. As in NumPy, a NaN counts as extreme."""
+
+    extremum: ClassVar[type[Extremum]]
+
+    @classmethod
+    def over(cls, x: Any, axis: Axes, keepdims: bool) -> Node:
+        if axis is not None:
+            return super().over(x, (axis,), keepdims)  # type: ignore[arg-type]
+        x = as_node(x)
+        position = cls((0,))(ravel(x))
+        return reshape(position, (1,) * x.ndim) if keepdims else position
+
+    def expand(self, *inputs: Node) -> Node:
+        x = inputs[0]
+        found = (x == self.extremum(self.axes, keepdims=True)(x)) | isnan(x)
+        candidates = where(found, positions_along(x, *self.axes), np.iinfo(INT64).max)
+        return Min(self.axes, self.keepdims)(candidates)
+
+
+class ArgMax(ArgExtremum):
+    extremum = Max
+
+
+class ArgMin(ArgExtremum):
+    extremum = Min
+
+
+def widened(x: Any) -> Node:
+    """Integers and booleans in 64 bits, as NumPy totals them."""
+    node = as_node(x)
+    kind = node.dtype.kind
+    return node if kind == "f" else cast(node, "uint64" if kind == "u" else INT64)
+
+
+def sum(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Node:
+    return Sum.over(widened(x), axis, keepdims)
+
+
+def mean(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Node:
+    return Mean.over(x, axis, keepdims)
+
+
+def max(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Node:
+    return Max.over(x, axis, keepdims)
+
+
+def min(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Node:
+    return Min.over(x, axis, keepdims)
+
+
+def any(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Node:
+    return Any_.over(x, axis, keepdims)
+
+
+def all(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Node:
+    return All.over(x, axis, keepdims)
+
+
+def argmax(x: Any, axis: int | None = None, *, keepdims: bool = False) -> Node:
+    return ArgMax.over(x, axis, keepdims)
+
+
+def argmin(x: Any, axis: int | None = None, *, keepdims: bool = False) -> Node:
+    return ArgMin.over(x, axis, keepdims)
+
+
+def unbroadcast(grad: Node, shape: Shape) -> Node:
+    """Sum `grad` over the axes along which an operand of `shape` was repeated."""
+    extra = grad.ndim - len(shape)
+    if extra > 0:
+        grad = Sum(tuple(range(extra)))(grad)
+    pairs = enumerate(zip(shape, grad.shape, strict=False))
+    repeated = tuple([axis for axis, (n, m) in pairs if stretches(n) and not stretches(m)])
+    return Sum(repeated, keepdims=True)(grad) if repeated else grad

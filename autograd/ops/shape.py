@@ -1,0 +1,323 @@
+"""Sizes as nodes, and the ops that give the same elements another shape."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from autograd.arrays import INT64, Array, DType
+from autograd.graph import Constant, Node, Op, as_node
+from autograd.ops.arithmetic import maximum
+from autograd.ops.elementwise import cast
+from autograd.shapes import (
+    Axes,
+    Fed,
+    Shape,
+    ShapeError,
+    element_count,
+    match_sizes,
+    normalise_axes,
+    normalise_axis,
+    stretches,
+)
+
+#: A size: a number if it is known, otherwise an integer node computed from `size` nodes.
+Extent: TypeAlias = int | Node
+
+
+class Size(Op):
+    """The size of one axis. It needs its input's shape, never its value."""
+
+    weak = True
+
+    def __init__(self, axis: int) -> None:
+        self.axis = axis
+
+    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
+        return (), INT64
+
+    def forward(self, *arrays: Array) -> Any:
+        return np.int64(arrays[0].shape[self.axis])
+
+
+class FedSize(Constant):
+    """What a Size node, or arithmetic on such nodes, becomes once the inputs are fed."""
+
+    __slots__ = ()
+
+
+def size(x: Any, axis: int | None = None) -> Node:
+    """The size of an axis, or the number of elements, as an integer node."""
+    x = as_node(x)
+    if axis is None:
+        return as_node(product_of(shape_of(x)))
+    return Size(normalise_axis(axis, x.ndim))(x)
+
+
+def shape_of(x: Node) -> tuple[Extent, ...]:
+    """`x.shape` with a node for each unknown size, as `reshape` and `broadcast_to` accept it."""
+    return tuple([Size(axis)(x) if n is None else n for axis, n in enumerate(x.shape)])
+
+
+def product_of(extents: Sequence[Extent]) -> Extent:
+    """The product of sizes, with no node for the part that is known."""
+    known: Any = element_count(n for n in extents if not isinstance(n, Node))
+    factors = [n for n in extents if isinstance(n, Node)]
+    result: Extent = functools.reduce(operator.mul, factors + [known] * (known != 1 or not factors))
+    return result
+
+
+class Shaped(Op):
+    """An op that is told its result's shape. Its last inputs supply the sizes left as None."""
+
+    def __init__(self, shape: Shape, **parameters: Any) -> None:
+        self.shape = shape
+        vars(self).update(parameters)
+
+    @classmethod
+    def to(cls, shape: Extent | Iterable[Extent], *inputs: Any, **parameters: Any) -> Node:
+        """Build the op for a shape of numbers and nodes."""
+        extents = as_extents(shape)
+        op = cls(tuple([None if isinstance(n, Node) else n for n in extents]), **parameters)
+        return op(*inputs, *[n for n in extents if isinstance(n, Node)])
+
+    def operands(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        """The inputs that are not sizes."""
+        return inputs[: len(inputs) - self.shape.count(None)]
+
+    def extents(self, inputs: Sequence[Any]) -> tuple[Any, ...]:
+        """The result's shape, its unknown sizes taken from `inputs` (nodes or arrays)."""
+        sizes = iter(inputs[len(self.operands(inputs)) :])
+        return tuple([next(sizes) if n is None else n for n in self.shape])
+
+    def result_shape(self, inputs: Sequence[Node]) -> Shape:
+        shape = tuple([_fed_value(n) if isinstance(n, Node) else n for n in self.extents(inputs)])
+        if any(n is not None and n < 0 for n in shape):
+            raise ShapeError(f"the shape {shape} has a negative size")
+        return shape
+
+
+def _fed_value(extent: Node) -> int | None:
+    return Fed(extent.value) if isinstance(extent, Constant) else None
+
+
+def as_extents(shape: Any) -> list[Extent]:
+    """A shape argument as a list of Python integers and integer scalar nodes."""
+    single = isinstance(shape, Node) or not isinstance(shape, Iterable)
+    return [n if type(n) is int else _as_extent(n) for n in ((shape,) if single else shape)]
+
+
+def _as_extent(n: Any) -> Extent:
+    if n is None:
+        raise ShapeError("None is not a size here: use -1, ag.size(x, axis) or ag.shape_of(x)")
+    if not isinstance(n, Node):
+        return operator.index(n)
+    if n.shape or n.dtype.kind not in "iu":
+        raise ShapeError(f"a size must be an integer scalar, not {n}")
+    if isinstance(n.op, Size) and (known := n.inputs[0].shape[n.op.axis]) is not None:
+        return known
+    return int(n.value) if type(n) is Constant else n
+
+
+class Reshape(Shaped):
+    rearranges = True
+
+    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
+        shape = self.result_shape(inputs)
+        before, after = element_count(inputs[0].shape), element_count(shape)
+        if before is not None and after is not None and before != after:
+            raise ShapeError(f"{before} elements do not fill the shape {shape}")
+        return shape, inputs[0].dtype
+
+    def forward(self, *arrays: Array) -> Array:
+        return arrays[0].reshape(self.extents(arrays))
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        return reshape(grad, shape_of(node.inputs[0]))
+
+
+def reshape(x: Any, shape: Extent | Iterable[Extent]) -> Node:
+    """The same elements in another shape. One size may be -1, and any may be a `size` node."""
+    x, extents = as_node(x), as_extents(shape)
+    free = [axis for axis, n in enumerate(extents) if isinstance(n, int) and n == -1]
+    if len(free) > 1:
+        raise ShapeError(f"only one size can be -1 when reshaping {x}")
+    if free:
+        extents[free[0]] = _remaining_size(x, extents[: free[0]] + extents[free[0] + 1 :])
+    return Reshape.to(extents, x)
+
+
+def _remaining_size(x: Node, others: list[Extent]) -> Extent:
+    # Cancelling x's own unknown sizes keeps reshape(x, (size(x, 0), -1)) known in its last axis.
+    available, divisors = dict(enumerate(shape_of(x))), []
+    for n in others:
+        own = n.op.axis if isinstance(n, Node) and _is_size_of(n, x) else None  # type: ignore[attr-defined]
+        if own is None or available.pop(own, None) is None:
+            divisors.append(n)
+    divisor = product_of(divisors)
+    if isinstance(divisor, Node):
+        return product_of([*available.values()]) // maximum(divisor, 1)
+    if divisor == 0:
+        raise ShapeError(f"-1 could be any size when reshaping {x} with a size of 0")
+    return product_of([*available.values()]) // divisor
+
+
+def _is_size_of(extent: Node, x: Node) -> bool:
+    return isinstance(extent.op, Size) and extent.inputs[0] is x
+
+
+def ravel(x: Any) -> Node:
+    """All elements in one axis."""
+    return reshape(x, -1)
+
+
+class BroadcastTo(Shaped):
+    broadcasts = rearranges = True
+
+    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
+        x, shape = inputs[0], self.result_shape(inputs)
+        if x.ndim > len(shape):
+            raise ShapeError(f"the shape {shape} has too few axes")
+        for have, want in zip(reversed(x.shape), reversed(shape), strict=False):
+            if not stretches(have):
+                match_sizes(have, want)
+        return shape, x.dtype
+
+    def forward(self, *arrays: Array) -> Array:
+        return np.broadcast_to(arrays[0], self.extents(arrays))
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        return grad
+
+
+def broadcast_to(x: Any, shape: Extent | Iterable[Extent]) -> Node:
+    """`x` repeated to fill `shape`."""
+    return BroadcastTo.to(shape, x)
+
+
+def full_like(x: Any, fill_value: Any, dtype: DTypeLike | None = None) -> Node:
+    """`fill_value` in the shape of `x`."""
+    x = as_node(x)
+    value = cast(fill_value, x.dtype if dtype is None else dtype)
+    return broadcast_to(value, shape_of(x)) if x.shape or value.shape else value
+
+
+def zeros_like(x: Any, dtype: DTypeLike | None = None) -> Node:
+    return full_like(x, 0, dtype)
+
+
+def ones_like(x: Any, dtype: DTypeLike | None = None) -> Node:
+    return full_like(x, 1, dtype)
+
+
+class Positions(Shaped):
+    """Each element's position in row-major order: 0, 1, 2, ..."""
+
+    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
+        return self.result_shape(inputs), INT64
+
+    def forward(self, *arrays: Array) -> Array:
+        shape = self.extents(arrays)
+        return np.arange(element_count(shape) or 0, dtype=INT64).reshape(shape)
+
+
+def positions_along(x: Node, axis: int) -> Node:
+    """0, 1, 2, ... along one axis of `x`, shaped to broadcast against it."""
+    axis = normalise_axis(axis, x.ndim)
+    return Positions.to([n if i == axis else 1 for i, n in enumerate(shape_of(x))])
+
+
+class Transpose(Op):
+    rearranges = True
+
+    def __init__(self, axes: tuple[int, ...]) -> None:
+        self.axes = axes
+
+    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
+        x = inputs[0]
+        if len(self.axes) != x.ndim:
+            raise ShapeError(f"the order {self.axes} does not list every axis")
+        return tuple([x.shape[axis] for axis in self.axes]), x.dtype
+
+    def forward(self, *arrays: Array) -> Array:
+        return arrays[0].transpose(self.axes)
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        return transpose(grad, [self.axes.index(axis) for axis in range(node.ndim)])
+
+
+def transpose(x: Any, axes: Sequence[int] | None = None) -> Node:
+    """`x` with its axes in the given order; reversed by default."""
+    x = as_node(x)
+    order = normalise_axes(axes, x.ndim)
+    return Transpose(order[::-1] if axes is None else order)(x)
+
+
+def swapaxes(x: Any, axis1: int, axis2: int) -> Node:
+    x = as_node(x)
+    first, second = normalise_axis(axis1, x.ndim), normalise_axis(axis2, x.ndim)
+    return transpose(x, [{first: second, second: first}.get(i, i) for i in range(x.ndim)])
+
+
+def moveaxis(x: Any, source: int | Sequence[int], destination: int | Sequence[int]) -> Node:
+    x = as_node(x)
+    moved, places = normalise_axes(source, x.ndim), normalise_axes(destination, x.ndim)
+    if len(moved) != len(places):
+        raise ShapeError(f"moveaxis of {x} needs one destination for each source axis")
+    order = [axis for axis in range(x.ndim) if axis not in moved]
+    for place, axis in sorted(zip(places, moved, strict=True)):
+        order.insert(place, axis)
+    return transpose(x, order)
+
+
+class ExpandDims(Op):
+    rearranges = True
+
+    def __init__(self, axes: tuple[int, ...]) -> None:
+        self.axes = axes
+
+    def expand(self, *inputs: Node) -> Node:
+        extents = list(shape_of(inputs[0]))
+        for axis in sorted(self.axes):
+            extents.insert(axis, 1)
+        return Reshape.to(extents, inputs[0])
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        return squeeze(grad, self.axes)
+
+
+def expand_dims(x: Any, axis: int | Sequence[int]) -> Node:
+    """`x` with new axes of size 1 at the given places of the result."""
+    x = as_node(x)
+    added = len(axis) if isinstance(axis, Sequence) else 1
+    return ExpandDims(normalise_axes(axis, x.ndim + added))(x) if added else x
+
+
+class Squeeze(Op):
+    rearranges = True
+
+    def __init__(self, axes: tuple[int, ...]) -> None:
+        self.axes = axes
+
+    def expand(self, *inputs: Node) -> Node:
+        x = inputs[0]
+        if any(x.shape[axis] not in (1, None) for axis in self.axes):
+            raise ShapeError(f"only axes of size 1 can be removed, not axes {self.axes}")
+        return Reshape.to([n for axis, n in enumerate(shape_of(x)) if axis not in self.axes], x)
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        return expand_dims(grad, self.axes)
+
+
+def squeeze(x: Any, axis: Axes = None) -> Node:
+    """`x` without the given axes of size 1; by default, without all that are known to be 1."""
+    x = as_node(x)
+    axes = normalise_axes(
+        [i for i, n in enumerate(x.shape) if n == 1] if axis is None else axis, x.ndim
+    )
+    return Squeeze(axes)(x) if axes else x

@@ -1,0 +1,74 @@
+"""Exponentials, logarithms, and the trigonometric and hyperbolic functions."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from autograd.arrays import Array
+from autograd.graph import Node
+from autograd.ops.elementwise import Elementwise
+
+
+class Exp(Elementwise):
+    ufunc = np.exp
+
+    def derivative(self, node: Node, index: int) -> Node:
+        return node
+
+
+class Expm1(Elementwise):
+    ufunc = np.expm1
+
+    def derivative(self, node: Node, index: int) -> Node:
+        return exp(node.inputs[0])
+
+
+class Log(Elementwise):
+    ufunc = np.log
+
+    def derivative(self, node: Node, index: int) -> Node:
+        return 1 / node.inputs[0]
+
+
+class Log1p(Elementwise):
+    ufunc = np.log1p
+
+    def derivative(self, node: Node, index: int) -> Node:
+        return 1 / (1 + node.inputs[0])
+
+
+class Sin(Elementwise):
+    ufunc = np.sin
+
+    def derivative(self, node: Node, index: int) -> Node:
+        return cos(node.inputs[0])
+
+
+class Cos(Elementwise):
+    ufunc = np.cos
+
+    def derivative(self, node: Node, index: int) -> Node:
+        return -sin(node.inputs[0])
+
+
+class Tanh(Elementwise):
+    ufunc = np.tanh
+
+    def derivative(self, node: Node, index: int) -> Node:
+        return 1 - node * node
+
+
+class Erf(Elementwise):
+    def forward(self, *arrays: Array) -> Array:
+        x = arrays[0]
+        return np.fromiter(map(math.erf, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
+
+    def derivative(self, node: Node, index: int) -> Node:
+        x = node.inputs[0]
+        return 2 / math.sqrt(math.pi) * exp(-(x * x))
+
+
+exp, expm1, log, log1p = Exp(), Expm1(), Log(), Log1p()
+sin, cos, tanh, erf = Sin(), Cos(), Tanh(), Erf()

@@ -1,0 +1,76 @@
+"""What both back ends run: the graph as stable primitives, with every size known."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from autograd.graph import Constant, Node, ancestors_first, with_inputs
+from autograd.leaves import Placeholder
+from autograd.ops.elementwise import Elementwise
+from autograd.ops.shape import FedSize, Shaped, Size
+from autograd.provenance import on_behalf_of
+from autograd.rewrite.stabilise import Stabiliser
+from autograd.shapes import Fed, ShapeError
+
+
+def lower(
+    outputs: Sequence[Node], fed_shapes: Mapping[Placeholder, tuple[int, ...]]
+) -> tuple[list[Node], list[Node]]:
+    """The lowered `outputs`, and the lowered placeholders in the order of `fed_shapes`.
+
+    Shape rules run again here, so sizes that do not fit raise before anything is computed.
+    """
+    stabiliser = Stabiliser()
+    stand_ins: dict[Node, Node] = {}
+
+    def parents(node: Node) -> Sequence[Node]:
+        stand_in = stabiliser.stable_form(node)
+        if stand_in is None and (stand_in := node.expansion) is None:
+            return node.inputs
+        stand_ins[node] = stand_in
+        return (stand_in,)
+
+    lowered: dict[Node, Node] = {x: _fed(x, shape) for x, shape in fed_shapes.items()}
+    for node in ancestors_first(outputs, parents):
+        if node in stand_ins:
+            lowered[node] = lowered[stand_ins[node]]
+        elif node not in lowered:
+            lowered[node] = _sized(node, [lowered[parent] for parent in node.inputs])
+    return [lowered[node] for node in outputs], [lowered[x] for x in fed_shapes]
+
+
+def _fed(placeholder: Placeholder, shape: tuple[int, ...]) -> Node:
+    if None not in placeholder.shape:
+        return placeholder
+    with on_behalf_of(placeholder):
+        copy = Placeholder(_marked(placeholder, shape), placeholder.dtype, None)
+    copy.name = placeholder.name
+    return copy
+
+
+def _marked(node: Node, shape: Sequence[int | None]) -> tuple[int, ...]:
+    """`shape`, with Fed in just the places where `node` declares None."""
+    if None in shape:
+        raise ShapeError(f"the shape of {node} must follow from the shapes that are fed")
+    sizes: Sequence[int] = shape  # type: ignore[assignment]
+    return tuple([Fed(n) if m is None else int(n) for m, n in zip(node.shape, sizes, strict=True)])
+
+
+def _sized(node: Node, inputs: list[Node]) -> Node:
+    op = node.op
+    if isinstance(op, Size):
+        size = inputs[0].shape[op.axis]
+        return (FedSize if isinstance(size, Fed) else Constant)(np.array(size, node.dtype))
+    if not node.shape and node.dtype.kind in "ib" and isinstance(op, Elementwise):
+        # Arithmetic on sizes is done now, because shape rules need its result.
+        known = [x for x in inputs if isinstance(x, Constant)]
+        if len(known) == len(inputs):
+            with np.errstate(all="ignore"):
+                value = np.array(op.forward(*[x.value for x in known]), node.dtype)
+            return (FedSize if any(isinstance(x, FedSize) for x in known) else Constant)(value)
+    copy = with_inputs(node, inputs)
+    if None in node.shape or (copy is not node and not isinstance(op, Shaped)):
+        copy.shape = _marked(node, copy.shape)
+    return copy

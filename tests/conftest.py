@@ -1,0 +1,19 @@
+import os
+
+import hypothesis
+import pytest
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(params=["numpy", "llvm"])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def mnist_folder():
+    if "GRADTABLE_MNIST" not in os.environ:
+        pytest.skip("set GRADTABLE_MNIST to a folder with the four MNIST files")
+    return os.environ["GRADTABLE_MNIST"]
