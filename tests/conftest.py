@@ -17,3 +17,10 @@ def mnist_folder():
     if "GRADTABLE_MNIST" not in os.environ:
         pytest.skip("set GRADTABLE_MNIST to a folder with the four MNIST files")
     return os.environ["GRADTABLE_MNIST"]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_code_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GRADTABLE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield

@@ -1,0 +1,1 @@
+"""From LLVM IR to running code: loading, caching, threads and calls."""

@@ -1,0 +1,81 @@
+"""Turning LLVM IR into machine code in this process."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+from autograd.compiler.emit.builder import Code
+from autograd.compiler.run import cache
+from autograd.compiler.target import Target
+
+# Held across a fork, because a child would inherit LLVM's locks from a compiling thread.
+compiling = threading.RLock()
+os.register_at_fork(
+    before=compiling.acquire, after_in_parent=compiling.release, after_in_child=compiling.release
+)
+
+
+@functools.cache
+def _llvm() -> Any:
+    import llvmlite.binding as llvm
+
+    try:
+        llvm.check_jit_execution()
+    except OSError as error:
+        raise RuntimeError(
+            "this system refuses executable memory, which compiled functions need: "
+            'pass backend="numpy" to ag.function to interpret instead'
+        ) from error
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm
+
+
+def _machine(target: Target, optimise: bool) -> Any:
+    family = _llvm().Target.from_triple(target.triple)
+    return family.create_target_machine(target.cpu, target.features, 2 * optimise, jit=True)
+
+
+def module_text(functions: Mapping[str, Code]) -> str:
+    declarations = sorted({line for code in functions.values() for line in code.declarations})
+    bodies = [code.text.replace("@NAME", f"@{name}", 1) for name, code in functions.items()]
+    return "\n".join(declarations + bodies)
+
+
+def object_code(text: str, target: Target, optimise: bool = True) -> bytes:
+    """Compile a module for any target."""
+    llvm = _llvm()
+    # A context keeps every constant that it has seen, so each compilation gets its own.
+    with (
+        llvm.create_context() as context,
+        _machine(target, optimise) as machine,
+        llvm.parse_assembly(text, context) as module,
+    ):
+        module.triple, module.data_layout = target.triple, str(machine.target_data)
+        module.verify()
+        return bytes(machine.emit_object(module))
+
+
+class Library:
+    """Functions loaded as machine code. Their `addresses` are valid while this object lives."""
+
+    def __init__(
+        self, functions: Mapping[str, Code], target: Target, optimise: bool = True
+    ) -> None:
+        text = module_text(functions)
+        with compiling:
+            llvm = _llvm()
+            key = f"{llvm.llvm_version_info} {target} {optimise}\n{text}"
+            code = cache.load(key)
+            if code is None:
+                code = object_code(text, target, optimise)
+                cache.store(key, code)
+            empty = llvm.parse_assembly("")
+            self._engine = llvm.create_mcjit_compiler(empty, _machine(target, optimise))
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+            self._engine.finalize_object()
+            self.addresses = {name: self._engine.get_function_address(name) for name in functions}

@@ -1,0 +1,75 @@
+"""The processor that code is generated for."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from autograd.arrays import DType
+
+
+@dataclass(frozen=True)
+class Target:
+    """A processor, in LLVM's names: `features` reads like "+avx2,+fma,-avx512f"."""
+
+    triple: str
+    cpu: str
+    features: str = ""
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}," in f"{self.features},"
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @functools.cached_property
+    def vector_bytes(self) -> int:
+        return 64 if self.has("avx512f") else 32 if self.has("avx") else 16
+
+    @functools.cached_property
+    def registers(self) -> int:
+        """How many vector registers there are."""
+        return 16 if self.is_x86 and not self.has("avx512f") else 32
+
+    @functools.cached_property
+    def has_fma(self) -> bool:
+        return not self.is_x86 or self.has("fma")
+
+    @functools.cached_property
+    def masks_are_free(self) -> bool:
+        """Whether a masked load or store costs no more than a plain one."""
+        return self.has("avx512bw")
+
+    def lanes(self, dtype: DType) -> int:
+        """How many elements of `dtype` fill a vector register."""
+        return self.vector_bytes // dtype.itemsize
+
+
+@functools.cache
+def host() -> Target:
+    """This machine."""
+    import llvmlite.binding as llvm
+
+    features = llvm.get_host_cpu_features().flatten()
+    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+
+
+_chosen: ContextVar[Target | None] = ContextVar("target", default=None)
+
+
+def current() -> Target:
+    return _chosen.get() or host()
+
+
+@contextmanager
+def targeting(target: Target) -> Iterator[None]:
+    """Compile for `target` in this block. Its code must be able to run on this machine."""
+    token = _chosen.set(target)
+    try:
+        yield
+    finally:
+        _chosen.reset(token)
