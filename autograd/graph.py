@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -44,6 +45,19 @@ class Op:
     def expand(self, *inputs: Node) -> Node:
         """The same result, built from other ops."""
         raise NotImplementedError
+
+    def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node | None:
+        """`node` for many examples at once, along a new first axis. Optional: see `vmap`.
+
+        The `inputs` that are `mapped` have that axis too; all examples share the others.
+        """
+        return None
+
+    def replace(self, **parameters: Any) -> Self:
+        """The same op with some parameters changed."""
+        changed = copy.copy(self)
+        vars(changed).update(parameters)
+        return changed
 
     @property
     def name(self) -> str:
@@ -108,7 +122,8 @@ class Node(ArrayMethods):
     def _shape_error(self, error: ShapeError) -> ShapeError:
         # An error from within an expansion is retold for the op that the user wrote.
         cause = getattr(error, "cause", str(error))
-        operands = " and ".join(f"{node.label} {node.shape}" for node in self.inputs)
+        operands = " and ".join(f"{node.label} {node.shape}" for node in self.inputs[:6])
+        operands += " and more" * (len(self.inputs) > 6)
         retold = ShapeError(f"{self.op.name} of {operands}, built at {self.source}: {cause}")
         retold.cause = cause  # type: ignore[attr-defined]
         return retold
@@ -257,9 +272,9 @@ def with_inputs(node: Node, inputs: Sequence[Node]) -> Node:
     if all(new is old for new, old in zip(inputs, node.inputs, strict=True)):
         return node
     with provenance.on_behalf_of(node):
-        copy = Node(node.op, tuple(inputs))
-    copy.name = node.name
-    return copy
+        rebuilt = Node(node.op, tuple(inputs))
+    rebuilt.name = node.name
+    return rebuilt
 
 
 def substitute(outputs: Any, replacements: Mapping[Node, Node]) -> Any:

@@ -108,3 +108,8 @@ def normalise_axes(axes: Axes, ndim: int) -> tuple[int, ...]:
     if len(set(result)) != len(result):
         raise ShapeError(f"an axis is repeated in {axes}")
     return result
+
+
+def shifted(axes: Iterable[int]) -> tuple[int, ...]:
+    """The same axes, once a batch axis stands in front of them."""
+    return tuple([axis + 1 for axis in axes])

@@ -1,6 +1,7 @@
 """The ops, one file per family. Each op's shape rule, value and derivative stand together."""
 
 from autograd.ops.activations import (
+    LogAddExp,
     LogSoftmax,
     LogSumExp,
     ReLU,
@@ -8,6 +9,7 @@ from autograd.ops.activations import (
     Softmax,
     Softplus,
     log_softmax,
+    logaddexp,
     logsumexp,
     relu,
     sigmoid,
@@ -18,6 +20,7 @@ from autograd.ops.arithmetic import (
     Abs,
     Add,
     Ceil,
+    Clip,
     Divide,
     Floor,
     FloorDivide,
@@ -27,14 +30,17 @@ from autograd.ops.arithmetic import (
     Multiply,
     Negative,
     Power,
+    Reciprocal,
     Rint,
     Sign,
     Sqrt,
+    Square,
     Subtract,
     abs,
     absolute,
     add,
     ceil,
+    clip,
     divide,
     floor,
     floor_divide,
@@ -44,11 +50,15 @@ from autograd.ops.arithmetic import (
     multiply,
     negative,
     power,
+    reciprocal,
     remainder,
     rint,
+    round,
     sign,
     sqrt,
+    square,
     subtract,
+    trunc,
 )
 from autograd.ops.elementwise import (
     Cast,
@@ -66,11 +76,28 @@ from autograd.ops.elementwise import (
     where,
 )
 from autograd.ops.indexing import Gather, Index, ScatterAdd, Slice, Unslice, getitem
+from autograd.ops.joining import (
+    Concatenate,
+    Stack,
+    append,
+    atleast_1d,
+    atleast_2d,
+    column_stack,
+    concatenate,
+    hstack,
+    split,
+    stack,
+    unstack,
+    vstack,
+)
 from autograd.ops.linalg import MatMul, matmul
 from autograd.ops.logic import (
     Equal,
     Greater,
     GreaterEqual,
+    IsFinite,
+    IsInf,
+    IsNaN,
     Less,
     LessEqual,
     NotEqual,
@@ -82,13 +109,27 @@ from autograd.ops.logic import (
     greater_equal,
     invert,
     isfinite,
+    isinf,
     isnan,
     less,
     less_equal,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
     not_equal,
     right_shift,
 )
-from autograd.ops.random import Dropout, RandomState, Uniform, dropout, random_state, uniform
+from autograd.ops.random import (
+    Dropout,
+    Normal,
+    RandomState,
+    Uniform,
+    dropout,
+    normal,
+    random_state,
+    uniform,
+)
 from autograd.ops.reduce import (
     ArgMax,
     ArgMin,
@@ -104,6 +145,17 @@ from autograd.ops.reduce import (
     mean,
     min,
     sum,
+)
+from autograd.ops.selection import (
+    OneHot,
+    diag,
+    diagonal,
+    one_hot,
+    take,
+    take_along_axis,
+    trace,
+    tril,
+    triu,
 )
 from autograd.ops.shape import (
     BroadcastTo,
@@ -127,6 +179,7 @@ from autograd.ops.shape import (
     transpose,
     zeros_like,
 )
+from autograd.ops.statistics import Norm, Std, Var, average, norm, std, var
 from autograd.ops.transcendental import (
     Cos,
     Erf,

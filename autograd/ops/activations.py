@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from autograd.arrays import DType
 from autograd.graph import Node, Op
 from autograd.ops import reduce
 from autograd.ops.arithmetic import maximum
 from autograd.ops.elementwise import Elementwise, chain, where
-from autograd.ops.logic import isfinite
+from autograd.ops.logic import isfinite, isinf
 from autograd.ops.shape import squeeze
 from autograd.ops.transcendental import exp, log, log1p
 from autograd.shapes import Axes, normalise_axes
@@ -44,6 +46,23 @@ class Softplus(Elementwise):
 
     def derivative(self, node: Node, index: int) -> Node:
         return sigmoid(node.inputs[0])
+
+
+def _difference(x: Node, y: Node) -> Node:
+    """x - y, and 0 between equal infinities."""
+    return where((x == y) & isinf(x), 0, x - y)
+
+
+class LogAddExp(Elementwise):
+    """log(exp(x) + exp(y))."""
+
+    ufunc = np.logaddexp
+
+    def expand(self, *inputs: Node) -> Node:
+        return maximum(*inputs) + log1p(exp(-abs(_difference(*inputs))))
+
+    def derivative(self, node: Node, index: int) -> Node:
+        return sigmoid(_difference(node.inputs[index], node.inputs[1 - index]))
 
 
 def _shifted(x: Node, axes: tuple[int, ...]) -> tuple[Node, Node]:
@@ -96,7 +115,7 @@ class LogSumExp(reduce.OverAxes):
         return chain(self.realign(grad), softmax(node.inputs[0], self.axes))
 
 
-relu, sigmoid, softplus = ReLU(), Sigmoid(), Softplus()
+relu, sigmoid, softplus, logaddexp = ReLU(), Sigmoid(), Softplus(), LogAddExp()
 
 
 def softmax(x: Any, axis: Axes = -1) -> Node:

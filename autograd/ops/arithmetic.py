@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import builtins
+import operator
 from typing import Any
 
 import numpy as np
 
-from autograd.graph import Node
-from autograd.ops.elementwise import Elementwise, literal_value, require, where
+from autograd.arrays import DType
+from autograd.graph import Node, as_node
+from autograd.ops.elementwise import Elementwise, cast, literal_value, require, where
 from autograd.ops.transcendental import log
 
 
@@ -71,6 +74,24 @@ class Power(Elementwise):
         if known == 0:
             return None
         return exponent * (base if known == 2 else base ** (known - 1))
+
+
+class Square(Elementwise):
+    ufunc = np.square
+
+    def expand(self, *inputs: Node) -> Node:
+        return inputs[0] * inputs[0]
+
+    def derivative(self, node: Node, index: int) -> Node:
+        return 2 * node.inputs[0]
+
+
+class Reciprocal(Elementwise):
+    ufunc = np.reciprocal
+
+    def expand(self, *inputs: Node) -> Node:
+        x = inputs[0]
+        return 1 / x if x.dtype.kind == "f" else where(abs(x) == 1, x, 0)
 
 
 class Sqrt(Elementwise):
@@ -137,6 +158,43 @@ class Minimum(Extreme):
     ufunc = np.minimum
 
 
+class Clip(Elementwise):
+    def working_dtype(self, common: DType) -> DType:
+        return common
+
+    def expand(self, *inputs: Node) -> Node:
+        x, low, high = inputs
+        return minimum(maximum(x, low), high)
+
+
+def clip(x: Any, min: Any = None, max: Any = None) -> Node:
+    """`x` held between two bounds, either of which may be None."""
+    x = as_node(x)
+    if x.dtype.kind in "iu":  # a bound beyond the dtype's range binds nothing
+        min = None if type(min) is int and min <= np.iinfo(x.dtype).min else min
+        max = None if type(max) is int and max >= np.iinfo(x.dtype).max else max
+    if min is None:
+        return as_node(x) if max is None else minimum(x, max)
+    return maximum(x, min) if max is None else Clip()(x, min, max)
+
+
+def round(x: Any, decimals: int = 0) -> Node:
+    """`x` rounded to so many decimal places, with halves going to the even digit."""
+    x, scale = as_node(x), 10.0 ** builtins.abs(operator.index(decimals))
+    if decimals < 0:
+        return cast(rint(x / scale) * scale, x.dtype)
+    if x.dtype.kind != "f":
+        return as_node(x)
+    return rint(x * scale) / scale if decimals else rint(x)
+
+
+def trunc(x: Any) -> Node:
+    """`x` rounded towards zero."""
+    x = as_node(x)
+    return where(x < 0, ceil(x), floor(x))
+
+
+square, reciprocal = Square(), Reciprocal()
 add, subtract, negative, multiply, divide = Add(), Subtract(), Negative(), Multiply(), Divide()
 power, sqrt, abs, sign = Power(), Sqrt(), Abs(), Sign()
 floor, ceil, rint, floor_divide, mod = Floor(), Ceil(), Rint(), FloorDivide(), Mod()

@@ -11,8 +11,8 @@ import numpy as np
 from autograd.arrays import BOOL, FLOAT64, INT64, Array, DType, as_array
 from autograd.graph import Constant, Node, Op, as_node
 from autograd.ops.elementwise import cast, require, where
-from autograd.ops.shape import Extent, Shaped, expand_dims, moveaxis, shape_of, squeeze
-from autograd.shapes import Shape, ShapeError, broadcast_shapes, match_sizes
+from autograd.ops.shape import Extent, Positions, Shaped, expand_dims, moveaxis, shape_of, squeeze
+from autograd.shapes import Shape, ShapeError, broadcast_shapes, match_sizes, normalise_axis
 
 #: A slice as (start, stop, step), which unlike a slice object can be hashed and saved.
 Span: TypeAlias = tuple[int | None, int | None, int | None]
@@ -201,6 +201,26 @@ def getitem(x: Any, key: Any) -> Node:
             parts += ["array"] * len(found)
             arrays += found
     return Index(tuple(parts))(x, *arrays)
+
+
+def along(x: Node, axis: int, part: Any) -> Node:
+    """`x` indexed along one axis."""
+    return getitem(x, (slice(None),) * normalise_axis(axis, x.ndim) + (part,))
+
+
+def stretch_along(x: Node, axis: int, start: Extent, length: Extent) -> Node:
+    """`length` positions of an axis from `start` on, which the caller knows to be in range."""
+    if isinstance(start, int) and isinstance(length, int):
+        span = (start, start + length, None)
+        return Slice(tuple([span if i == axis else WHOLE for i in range(x.ndim)]))(x)
+    return moveaxis(Gather()(moveaxis(x, axis, 0), Positions.to([length]) + start), 0, axis)
+
+
+def padded(x: Node, widths: Sequence[Sequence[int]]) -> Node:
+    """`x` with so many zeros before and after each axis."""
+    shape = [n + sum(pair) if any(pair) else n for n, pair in zip(shape_of(x), widths, strict=True)]
+    spans = tuple([(before or None, -after or None, None) for before, after in widths])
+    return Unslice.to(shape, x, spans=spans)
 
 
 def _bound(end: Any) -> int | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.arrays import INT64
+from autograd.arrays import BOOL, INT64
 from autograd.graph import Node
 from autograd.ops.elementwise import Elementwise, cast
 
@@ -78,6 +78,30 @@ class IsFinite(Elementwise):
         return less(abs(inputs[0]), np.inf)
 
 
+class IsInf(Elementwise):
+    ufunc = np.isinf
+
+    def expand(self, *inputs: Node) -> Node:
+        return equal(abs(inputs[0]), np.inf)
+
+
+def logical_and(x: Any, y: Any) -> Node:
+    return cast(x, BOOL) & cast(y, BOOL)
+
+
+def logical_or(x: Any, y: Any) -> Node:
+    return cast(x, BOOL) | cast(y, BOOL)
+
+
+def logical_xor(x: Any, y: Any) -> Node:
+    return cast(x, BOOL) ^ cast(y, BOOL)
+
+
+def logical_not(x: Any) -> Node:
+    return ~cast(x, BOOL)
+
+
+isinf = IsInf()
 equal, not_equal, less, less_equal = Equal(), NotEqual(), Less(), LessEqual()
 greater, greater_equal, isnan, isfinite = Greater(), GreaterEqual(), IsNaN(), IsFinite()
 bitwise_and, bitwise_or, bitwise_xor = BitwiseAnd(), BitwiseOr(), BitwiseXor()

@@ -15,8 +15,10 @@ from numpy.typing import DTypeLike
 from autograd.arrays import FLOAT32, as_dtype
 from autograd.graph import Constant, Node, Op, as_node
 from autograd.leaves import Variable
+from autograd.ops.arithmetic import sqrt
 from autograd.ops.elementwise import cast, require, where
-from autograd.ops.shape import Extent, Positions, Shaped, shape_of
+from autograd.ops.shape import Extent, Positions, Shaped, broadcast_to, shape_of
+from autograd.ops.transcendental import cos, log
 from autograd.shapes import ShapeError
 
 
@@ -83,11 +85,51 @@ def uniform(
     seed: Any = None,
 ) -> Node:
     """Draws between `low` and `high`, made once per run and afresh each run."""
+    unit = _draw(Uniform, shape, dtype, seed, low, high)
+    if _are_standard(low, high):
+        return unit
+    return cast(low, unit.dtype) + (cast(high, unit.dtype) - cast(low, unit.dtype)) * unit
+
+
+class Normal(Shaped):
+    """Standard normal draws, given a stream's state, by the Box-Muller transform."""
+
+    dtype: str
+
+    def expand(self, *inputs: Node) -> Node:
+        radial, angular = (
+            uniform(self.extents(inputs), dtype=self.dtype, seed=state)
+            for state in (inputs[0], _scramble(inputs[0] + 1))
+        )
+        return sqrt(-2 * log(1 - radial)) * cos(2 * np.pi * angular)
+
+
+def normal(
+    shape: Extent | Iterable[Extent] = (),
+    loc: Any = 0.0,
+    scale: Any = 1.0,
+    *,
+    dtype: DTypeLike = "float64",
+    seed: Any = None,
+) -> Node:
+    """Draws with mean `loc` and standard deviation `scale`, made once per run, afresh each run."""
+    unit = _draw(Normal, shape, dtype, seed, loc, scale)
+    if _are_standard(loc, scale):
+        return unit
+    return cast(loc, unit.dtype) + cast(scale, unit.dtype) * unit
+
+
+def _draw(op: type[Shaped], shape: Any, dtype: DTypeLike, seed: Any, *parameters: Any) -> Node:
     if as_dtype(dtype).kind != "f":
         raise TypeError(f"random draws are float32 or float64, not {as_dtype(dtype)}")
-    unit = Uniform.to(shape, _as_state(seed), dtype=as_dtype(dtype).name)
-    standard = type(low) in (int, float) and type(high) in (int, float) and (low, high) == (0, 1)
-    return unit if standard else low + (high - low) * unit
+    for parameter in map(as_node, parameters):
+        if parameter.shape:  # each of its elements gets a draw of its own
+            shape = shape_of(broadcast_to(0, shape) + parameter)
+    return op.to(shape, _as_state(seed), dtype=as_dtype(dtype).name)
+
+
+def _are_standard(offset: Any, scale: Any) -> bool:
+    return {type(offset), type(scale)} <= {int, float} and (offset, scale) == (0, 1)
 
 
 class Dropout(Op):

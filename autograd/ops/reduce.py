@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from autograd.ops.arithmetic import add, maximum, minimum
 from autograd.ops.elementwise import Elementwise, cast, where
 from autograd.ops.logic import isnan
 from autograd.ops.shape import (
+    all_mapped,
     broadcast_to,
     expand_dims,
     positions_along,
@@ -20,20 +22,29 @@ from autograd.ops.shape import (
     reshape,
     shape_of,
 )
-from autograd.shapes import Axes, Shape, ShapeError, normalise_axes, stretches
+from autograd.shapes import Axes, Shape, ShapeError, normalise_axes, shifted, stretches
 
 
 class OverAxes(Op):
     """An op that removes `axes`, or with `keepdims` leaves them with size 1."""
 
-    def __init__(self, axes: tuple[int, ...], keepdims: bool = False) -> None:
+    def __init__(self, axes: tuple[int, ...], keepdims: bool = False, **parameters: Any) -> None:
         self.axes, self.keepdims = axes, keepdims
+        vars(self).update(parameters)
 
     @classmethod
-    def over(cls, x: Any, axis: Axes, keepdims: bool) -> Node:
+    def over(cls, x: Any, axis: Axes, keepdims: bool, **parameters: Any) -> Node:
         """Build the op from NumPy's `axis` and `keepdims` arguments."""
         x = as_node(x)
-        return cls(tuple(sorted(normalise_axes(axis, x.ndim))), bool(keepdims))(x)
+        return cls(tuple(sorted(normalise_axes(axis, x.ndim))), bool(keepdims), **parameters)(x)
+
+    def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node:
+        return self.replace(axes=shifted(self.axes))(*all_mapped(inputs, mapped))
+
+    def count(self, x: Node) -> Node:
+        """How many elements of `x` go into each result, in the dtype of `x`."""
+        extents = shape_of(x)
+        return cast(product_of([extents[axis] for axis in self.axes]), x.dtype)
 
     def realign(self, reduced: Node) -> Node:
         """A node shaped like the result, with its axes lined up against the input's again."""
@@ -113,16 +124,12 @@ class Supremum(Max):
 
 class Mean(OverAxes):
     def expand(self, *inputs: Node) -> Node:
-        x = inputs[0] if inputs[0].dtype.kind == "f" else cast(inputs[0], FLOAT64)
-        return sum(x, self.axes, keepdims=self.keepdims) / self._count(x)
+        x = as_float(inputs[0])
+        return sum(x, self.axes, keepdims=self.keepdims) / self.count(x)
 
     def backward(self, node: Node, grad: Node, index: int) -> Node:
         x = node.inputs[0]
-        return broadcast_to(self.realign(grad / self._count(x)), shape_of(x))
-
-    def _count(self, x: Node) -> Node:
-        extents = shape_of(x)
-        return cast(product_of([extents[axis] for axis in self.axes]), x.dtype)
+        return broadcast_to(self.realign(grad / self.count(x)), shape_of(x))
 
 
 class Any_(OverAxes):
@@ -143,7 +150,7 @@ class ArgExtremum(OverAxes):
     extremum: ClassVar[type[Extremum]]
 
     @classmethod
-    def over(cls, x: Any, axis: Axes, keepdims: bool) -> Node:
+    def over(cls, x: Any, axis: Axes, keepdims: bool, **parameters: Any) -> Node:
         if axis is not None:
             return super().over(x, (axis,), keepdims)  # type: ignore[arg-type]
         x = as_node(x)
@@ -163,6 +170,12 @@ class ArgMax(ArgExtremum):
 
 class ArgMin(ArgExtremum):
     extremum = Min
+
+
+def as_float(x: Any) -> Node:
+    """Integers and booleans as float64, as NumPy averages them."""
+    node = as_node(x)
+    return node if node.dtype.kind == "f" else cast(node, FLOAT64)
 
 
 def widened(x: Any) -> Node:

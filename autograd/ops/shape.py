@@ -72,6 +72,13 @@ def product_of(extents: Sequence[Extent]) -> Extent:
     return result
 
 
+def larger(first: Extent, second: Extent) -> Extent:
+    """The larger of two sizes, as a number if both are known."""
+    if isinstance(first, Node) or isinstance(second, Node):
+        return maximum(first, second)
+    return max(first, second)
+
+
 class Shaped(Op):
     """An op that is told its result's shape. Its last inputs supply the sizes left as None."""
 
@@ -200,6 +207,13 @@ def broadcast_to(x: Any, shape: Extent | Iterable[Extent]) -> Node:
     return BroadcastTo.to(shape, x)
 
 
+def all_mapped(inputs: Sequence[Node], mapped: Sequence[bool]) -> list[Node]:
+    """A batching rule's inputs, with the shared ones repeated along the batch axis."""
+    count = shape_of(inputs[mapped.index(True)])[0]
+    pairs = zip(inputs, mapped, strict=True)
+    return [x if has_axis else broadcast_to(x, (count, *shape_of(x))) for x, has_axis in pairs]
+
+
 def full_like(x: Any, fill_value: Any, dtype: DTypeLike | None = None) -> Node:
     """`fill_value` in the shape of `x`."""
     x = as_node(x)
@@ -272,7 +286,7 @@ def moveaxis(x: Any, source: int | Sequence[int], destination: int | Sequence[in
     order = [axis for axis in range(x.ndim) if axis not in moved]
     for place, axis in sorted(zip(places, moved, strict=True)):
         order.insert(place, axis)
-    return transpose(x, order)
+    return x if moved == places else transpose(x, order)
 
 
 class ExpandDims(Op):

@@ -1,0 +1,147 @@
+"""Joining arrays and cutting them apart."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+import weakref
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd.arrays import Array, DType
+from autograd.graph import Node, Op, as_node
+from autograd.ops.elementwise import cast
+from autograd.ops.indexing import along, stretch_along
+from autograd.ops.shape import Extent, all_mapped, expand_dims, ravel, reshape, shape_of, squeeze
+from autograd.shapes import Shape, ShapeError, match_sizes, normalise_axis
+
+
+class Concatenate(Op):
+    """Inputs of one dtype, end to end along `axis`."""
+
+    def __init__(self, axis: int) -> None:
+        self.axis = axis
+
+    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
+        if len({x.ndim for x in inputs}) > 1:
+            raise ShapeError("the arrays must have the same number of axes")
+        shape = [
+            _total(sizes) if axis == self.axis else functools.reduce(match_sizes, sizes)
+            for axis, sizes in enumerate(zip(*[x.shape for x in inputs], strict=True))
+        ]
+        return tuple(shape), inputs[0].dtype
+
+    def forward(self, *arrays: Array) -> Array:
+        return np.concatenate(arrays, self.axis)
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        length = shape_of(node.inputs[index])[self.axis]
+        return stretch_along(grad, self.axis, self._starts(node)[index], length)
+
+    def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node:
+        return Concatenate(self.axis + 1)(*all_mapped(inputs, mapped))
+
+    def _starts(self, node: Node) -> list[Extent]:
+        # Remembered while the node lives, or the sweep would add the sizes up again for each input.
+        if id(node) not in _STARTS:
+            lengths = [shape_of(x)[self.axis] for x in node.inputs[:-1]]
+            _STARTS[id(node)] = list(itertools.accumulate(lengths, initial=0))
+            weakref.finalize(node, _STARTS.pop, id(node))
+        return _STARTS[id(node)]
+
+
+_STARTS: dict[int, list[Extent]] = {}
+
+
+def _total(sizes: Sequence[Any]) -> int | None:
+    return None if None in sizes else sum(sizes)
+
+
+class Stack(Op):
+    """Inputs of one shape and dtype, side by side along the new `axis`."""
+
+    def __init__(self, axis: int) -> None:
+        self.axis = axis
+
+    def expand(self, *inputs: Node) -> Node:
+        if len({x.ndim for x in inputs}) > 1:
+            raise ShapeError("the arrays must have the same shape")
+        return Concatenate(self.axis)(*[expand_dims(x, self.axis) for x in inputs])
+
+
+def _of_one_dtype(arrays: Iterable[Any]) -> list[Node]:
+    nodes = [as_node(x) for x in arrays]
+    if not nodes:
+        raise ValueError("there must be at least one array to join")
+    dtype = np.result_type(*{x.dtype for x in nodes})
+    return [cast(x, dtype) for x in nodes]
+
+
+def concatenate(arrays: Iterable[Any], axis: int | None = 0) -> Node:
+    """The arrays joined along an axis that they have; with None, flattened first."""
+    nodes = _of_one_dtype(arrays if axis is not None else map(ravel, arrays))
+    return Concatenate(normalise_axis(axis or 0, nodes[0].ndim))(*nodes)
+
+
+def stack(arrays: Iterable[Any], axis: int = 0) -> Node:
+    """The arrays joined along a new axis."""
+    nodes = _of_one_dtype(arrays)
+    return Stack(normalise_axis(axis, nodes[0].ndim + 1))(*nodes)
+
+
+def atleast_1d(x: Any) -> Node:
+    x = as_node(x)
+    return x if x.ndim else reshape(x, 1)
+
+
+def atleast_2d(x: Any) -> Node:
+    x = as_node(x)
+    return expand_dims(x, range(2 - x.ndim))
+
+
+def hstack(arrays: Iterable[Any]) -> Node:
+    """Vectors end to end; other arrays joined along their second axis."""
+    nodes = _of_one_dtype(map(atleast_1d, arrays))
+    return concatenate(nodes, int(nodes[0].ndim > 1))
+
+
+def vstack(arrays: Iterable[Any]) -> Node:
+    """Arrays joined along their first axis, with each vector as a row."""
+    return concatenate(map(atleast_2d, arrays))
+
+
+def column_stack(arrays: Iterable[Any]) -> Node:
+    """Arrays joined along their second axis, with each vector as a column."""
+    return concatenate([x if x.ndim > 1 else reshape(x, (-1, 1)) for x in map(as_node, arrays)], 1)
+
+
+def append(x: Any, values: Any, axis: int | None = None) -> Node:
+    return concatenate([x, values], axis)
+
+
+def split(x: Any, indices_or_sections: int | Iterable[int], axis: int = 0) -> list[Node]:
+    """`x` in a number of equal pieces, or cut before each of the given positions."""
+    x = as_node(x)
+    axis = normalise_axis(axis, x.ndim)
+    if isinstance(indices_or_sections, Iterable):
+        cuts = itertools.pairwise([None, *indices_or_sections, None])
+        return [along(x, axis, slice(start, stop)) for start, stop in cuts]
+    count, extents = operator.index(indices_or_sections), shape_of(x)
+    size = extents[axis]
+    if count < 1 or (isinstance(size, int) and size % count):
+        raise ShapeError(f"axis {axis} of {x} does not split into {count} equal pieces")
+    if isinstance(size, int):
+        return split(x, [piece * size // count for piece in range(1, count)], axis)
+    return unstack(reshape(x, (*extents[:axis], count, size // count, *extents[axis + 1 :])), axis)
+
+
+def unstack(x: Any, axis: int = 0) -> list[Node]:
+    """The slices of `x` along an axis of known size."""
+    x = as_node(x)
+    size = x.shape[normalise_axis(axis, x.ndim)]
+    if size is None:
+        raise ShapeError(f"axis {axis} of {x} has no known size to unstack")
+    return [squeeze(along(x, axis, slice(i, i + 1)), axis) for i in range(size)]

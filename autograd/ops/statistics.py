@@ -1,0 +1,107 @@
+"""Spreads and norms. Where one is 0 it has a kink, and its gradient there is 0."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from autograd.graph import Node, as_node
+from autograd.ops import reduce
+from autograd.ops.arithmetic import maximum, sqrt, square
+from autograd.ops.elementwise import cast, where
+from autograd.ops.reduce import OverAxes, as_float
+from autograd.ops.shape import expand_dims, reshape, shape_of, squeeze
+from autograd.shapes import Axes, ShapeError, normalise_axes
+
+
+def _root(total: Node, degree: float = 2) -> Node:
+    """A root of a sum of powers, flat where that is 0."""
+    zero = total == 0
+    safe = where(zero, 1, total)
+    return where(zero, 0, sqrt(safe) if degree == 2 else safe ** (1 / degree))
+
+
+class Var(OverAxes):
+    ddof: float
+
+    def expand(self, *inputs: Node) -> Node:
+        x = inputs[0]
+        # Centring first: the mean of the squares less the squared mean would cancel.
+        squares = square(x - reduce.mean(x, self.axes, keepdims=True))
+        freedom = maximum(self.count(x) - self.ddof, 0) if self.ddof else self.count(x)
+        return reduce.sum(squares, self.axes, keepdims=self.keepdims) / freedom
+
+
+class Std(Var):
+    def expand(self, *inputs: Node) -> Node:
+        return _root(super().expand(*inputs))
+
+
+class Norm(OverAxes):
+    """The `order`-norm of the elements along `axes`, for a finite order."""
+
+    order: float
+
+    def expand(self, *inputs: Node) -> Node:
+        x = inputs[0]
+        if self.order in (0, 1):
+            terms = abs(x) if self.order else cast(x != 0, x.dtype)
+            return reduce.sum(terms, self.axes, keepdims=self.keepdims)
+        if self.order == 2:
+            return _root(reduce.sum(square(x), self.axes, keepdims=self.keepdims))
+        terms = abs(x) ** self.order
+        if 0 < self.order < 1:  # each zero is a cusp, whose infinite slope would meet abs's 0
+            terms = where(x == 0, 0, terms)
+        total = reduce.sum(terms, self.axes, keepdims=self.keepdims)
+        return _root(total, self.order) if self.order > 0 else total ** (1 / self.order)
+
+
+def var(x: Any, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Node:
+    """The sum of squared deviations from the mean, over the count less `ddof`."""
+    return Var.over(as_float(x), axis, keepdims, ddof=float(ddof))
+
+
+def std(x: Any, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Node:
+    """The square root of `var`."""
+    return Std.over(as_float(x), axis, keepdims, ddof=float(ddof))
+
+
+def average(x: Any, axis: Axes = None, weights: Any = None, *, keepdims: bool = False) -> Node:
+    """The mean under `weights`, which have the shape of `x` or lie along its one `axis`."""
+    if weights is None:
+        return reduce.mean(x, axis, keepdims=keepdims)
+    x, weights = as_node(x), as_node(weights)
+    axes = normalise_axes(axis, x.ndim)
+    if weights.ndim == 1 == len(axes):
+        weights = expand_dims(weights, [other for other in range(x.ndim) if other not in axes])
+    if weights.ndim != x.ndim:
+        raise ShapeError(f"the weights {weights} fit neither {x} nor one axis of it")
+    # Reshaping refuses weights that would broadcast along a summed axis and be counted once.
+    sizes = zip(shape_of(x), shape_of(weights), strict=True)
+    weights = reshape(weights, [pair[i not in axes] for i, pair in enumerate(sizes)])
+    total = reduce.sum(weights, axes, keepdims=keepdims)
+    return reduce.sum(x * weights, axes, keepdims=keepdims) / total
+
+
+def norm(x: Any, ord: float | str | None = None, axis: Axes = None, keepdims: bool = False) -> Node:
+    """`numpy.linalg.norm`, but for the matrix norms that need singular values."""
+    x = as_float(x)
+    axes = normalise_axes(axis, x.ndim)
+    if ord is None or (ord == "fro" and len(axes) == 2):
+        return Norm.over(x, axes, keepdims, order=2.0)
+    if len(axes) == 1 and not isinstance(ord, str):
+        if not math.isinf(ord):
+            return Norm.over(x, axes, keepdims, order=float(ord))
+        return _extreme(abs(x), ord, axes, keepdims)
+    if len(axes) != 2 or isinstance(ord, str) or abs(ord) not in (1, math.inf):
+        raise ValueError(f"the norm of order {ord!r} over {len(axes)} axes of {x} is not supported")
+    summed, compared = axes if abs(ord) == 1 else axes[::-1]
+    result = _extreme(reduce.sum(abs(x), summed, keepdims=True), ord, compared, keepdims=True)
+    return result if keepdims else squeeze(result, axes)
+
+
+def _extreme(magnitudes: Node, order: float, axes: Axes, keepdims: bool) -> Node:
+    if order < 0:
+        return reduce.min(magnitudes, axes, keepdims=keepdims)
+    largest = reduce.Supremum.over(magnitudes, axes, keepdims)
+    return where(largest < 0, 0, largest)  # 0 for no elements
