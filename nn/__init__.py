@@ -1,3 +1,25 @@
 """Feedforward networks, their training and their drawings, as a thin layer on autograd."""
 
+from nn import _install  # first, because it explains why the imports below would fail
+
+# isort: split
+from nn import init
+from nn.activations import Maxout, PReLU, elu, gelu, hard_tanh, leaky_relu, silu
 from nn.drawing import *
+from nn.layers import Dense, Dropout, LayerNorm, RadialBasis
+from nn.losses import (
+    accuracy,
+    binary_cross_entropy,
+    cross_entropy,
+    gaussian_nll,
+    gaussian_parameters,
+    huber,
+    l1_penalty,
+    l2_penalty,
+    mae,
+    mse,
+)
+from nn.models import MLP, Sequential
+from nn.module import Module
+from nn.optim import SGD, Adadelta, Adagrad, Adam, AdamW, Optimizer, RMSProp
+from nn.schedules import CompoundDecay, CosineDecay, ExponentialDecay, InverseTimeDecay, Schedule
