@@ -1,8 +1,15 @@
-"""Mathematical functions on values of any lane count."""
+"""Mathematical functions on values of any lane count.
+
+A call to libm handles one lane, so the common functions are written out as vector code: reduce
+the argument to a short interval, evaluate a polynomial there, and undo the reduction. A lane's
+result depends neither on the other lanes nor on how many there are. docs/accuracy.md has the
+measured errors.
+"""
 
 from collections.abc import Callable
 
 from autograd.compiler.emit.ir import Value
+from autograd.compiler.emit.vecmath import exponential, logarithm, trigonometric
 
 
 def _libm(name: str) -> Callable[..., Value]:
@@ -11,6 +18,26 @@ def _libm(name: str) -> Callable[..., Value]:
 
 #: By the name of NumPy's ufunc. The operands are floats of one dtype.
 FUNCTIONS: dict[str, Callable[..., Value]] = {
-    "power": _libm("pow"),
-    **{name: _libm(name) for name in ("exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf")},
+    "exp": exponential.exp,
+    "expm1": exponential.expm1,
+    "sinh": exponential.sinh,
+    "cosh": exponential.cosh,
+    "tanh": exponential.tanh,
+    "erf": exponential.erf,
+    "log": logarithm.log,
+    "log1p": logarithm.log1p,
+    "log2": logarithm.log2,
+    "log10": logarithm.log10,
+    "arctanh": logarithm.arctanh,
+    "power": logarithm.power,
+    "sin": trigonometric.sin,
+    "cos": trigonometric.cos,
+    "tan": trigonometric.tan,
+    "arcsin": _libm("asin"),
+    "arccos": _libm("acos"),
+    "arctan": _libm("atan"),
+    "arctan2": _libm("atan2"),
+    "arcsinh": _libm("asinh"),
+    "arccosh": _libm("acosh"),
+    "hypot": _libm("hypot"),
 }

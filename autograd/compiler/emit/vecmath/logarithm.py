@@ -1,0 +1,89 @@
+"""Logarithms and the functions built on them."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from autograd.arrays import FLOAT64
+from autograd.compiler.emit.ir import Value
+from autograd.compiler.emit.vecmath import floats
+from autograd.compiler.emit.vecmath.coefficients import ATANH, LOG10_2
+from autograd.compiler.emit.vecmath.exponential import exp
+
+
+def _split_normal(x: Value) -> tuple[Value, Value]:
+    """k and f such that x = 2^k (1 + f), with 1 + f between sqrt(1/2) and sqrt(2)."""
+    bits, shift = floats.bits_of(x), floats.fraction_bits(x)
+    lowest = int(np.array(math.sqrt(0.5), x.dtype).view(bits.dtype))
+    above = bits - lowest
+    mantissa = ((above & ((1 << shift) - 1)) + lowest).bits_as(x.dtype)
+    # Only AVX-512 converts vectors of 64-bit integers to floats.
+    return (above >> shift).cast(np.dtype("int32")).cast(x.dtype), mantissa - 1
+
+
+def _log_near_one(f: Value) -> Value:
+    """log(1 + f) = 2 atanh(s) with s = f / (2 + f), written as f plus a small correction."""
+    s = f / (2 + f)
+    square = s * s
+    return s.times_plus(square.times_plus(floats.polynomial(square, ATANH[f.dtype]), -f), f)
+
+
+def _log_parts(x: Value) -> tuple[Value, Value]:
+    """k and the rest, such that log(x) = k ln(2) + rest."""
+    subnormal = x < float(np.finfo(x.dtype).smallest_normal)
+    k, f = _split_normal(subnormal.select(x * 2.0**54, x))
+    return subnormal.select(k - 54, k), _log_near_one(f)
+
+
+def _with_edges(x: Value, logarithm: Value) -> Value:
+    """`logarithm` for a positive finite x, and what every logarithm gives for the others."""
+    not_positive = x.equals(0).select(x.builder.constant(-math.inf, x.dtype), math.nan)
+    return (x > 0).select((x < math.inf).select(logarithm, x), not_positive)
+
+
+def log(x: Value) -> Value:
+    k, rest = _log_parts(x)
+    return _with_edges(x, k.times_plus(math.log(2), rest))
+
+
+def log2(x: Value) -> Value:
+    k, rest = _log_parts(x)
+    return _with_edges(x, rest.times_plus(1 / math.log(2), k))
+
+
+def log10(x: Value) -> Value:
+    k, rest = _log_parts(x)
+    high, low = LOG10_2[x.dtype]  # in two parts, so that powers of ten give whole numbers
+    return _with_edges(x, k.times_plus(high, rest.times_plus(math.log10(math.e), k * low)))
+
+
+def log1p(x: Value) -> Value:
+    total = 1 + x
+    k, f = _split_normal(total)
+    rounded_away = x - (total - 1)
+    f = rounded_away.times_plus(floats.power_of_two(-floats.at_most(k, 64)), f)
+    return _with_edges(total, floats.with_sign_of(x, k.times_plus(math.log(2), _log_near_one(f))))
+
+
+def arctanh(x: Value) -> Value:
+    size = abs(x)
+    return floats.with_sign_of(x, 0.5 * log1p((size + size) / (1 - size)))
+
+
+def power(base: Value, exponent: Value) -> Value:
+    """float32 goes through float64, whose spare digits absorb the error of exp(y log x)."""
+    builder = base.builder
+    if base.dtype == FLOAT64:
+        return builder.libm("pow", base, exponent)
+    x, y = builder.alike(base.cast(FLOAT64), exponent.cast(FLOAT64))
+    size = exp((y.equals(0) | abs(x).equals(1)).select(0, y * log(abs(x))))
+
+    count = floats.at_most(abs(y), 2.0**24)  # every larger float32 is even too
+    nearest, low_bits = floats.nearest_whole(count, 1)
+    whole = nearest.equals(count)
+    sign = whole.select(floats.bits_of(x) & (low_bits << 63), 0)
+    no_real_root = ~whole & (x < 0) & (x > -math.inf)
+    signed = (floats.bits_of(size) | sign).bits_as(FLOAT64)
+    return no_real_root.select(math.nan, signed).cast(base.dtype)

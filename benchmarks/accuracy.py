@@ -1,0 +1,154 @@
+"""Measures the error of the compiled math functions: `python -m benchmarks.accuracy`."""
+
+import argparse
+import ctypes
+
+import mpmath
+import numpy as np
+import scipy.special
+
+from autograd.arrays import FLOAT32, FLOAT64, INT64
+from autograd.compiler import target as targets
+from autograd.compiler.emit.builder import Builder
+from autograd.compiler.emit.ir import POINTER
+from autograd.compiler.emit.vecmath import FUNCTIONS
+from autograd.compiler.run.native import Library
+
+BATCH = 2**16
+
+
+def runnable_targets():
+    host = targets.host()
+    baseline = {"baseline": targets.Target(host.triple, "x86-64")} if host.is_x86 else {}
+    return {"host": host, **baseline}
+
+
+def arity(name):
+    return 1 if name == "erf" else getattr(np, name).nin
+
+
+def loop_code(name, dtype, target, lanes):
+    """A function of (count, result, *operands) that maps whole vectors."""
+    builder = Builder(target, [INT64] + [POINTER] * (1 + arity(name)))
+    count, *arrays = builder.arguments
+    with builder.loop(0, count, lanes) as loop:
+        result, *operands = [builder.at(array, loop.index, dtype) for array in arrays]
+        builder.store(result, FUNCTIONS[name](*[builder.load(x, dtype, lanes) for x in operands]))
+    return builder.finish()
+
+
+def compiled(name, dtype, target, lanes=None):
+    """One of `FUNCTIONS` as a function of one-dimensional arrays."""
+    lanes = lanes or target.lanes(dtype)
+    library = Library({"f": loop_code(name, dtype, target, lanes)}, target)
+    signature = ctypes.CFUNCTYPE(None, ctypes.c_int64, *[ctypes.c_void_p] * (1 + arity(name)))
+
+    def run(*operands):
+        count = len(operands[0])
+        padded = [np.pad(np.asarray(x, dtype), (0, -count % lanes)) for x in operands]
+        result = np.empty_like(padded[0])
+        signature(library.addresses["f"])(count, *[x.ctypes.data for x in [result, *padded]])
+        return result[:count]
+
+    return run
+
+
+@np.errstate(all="ignore")
+def reference(name, *operands):
+    """The function in a wider type: float64 for float32, and long double for float64."""
+    single = operands[0].dtype == FLOAT32
+    if name != "erf":
+        return getattr(np, name)(*[x.astype(FLOAT64 if single else "g") for x in operands])
+    (x,) = operands
+    rough = scipy.special.erf(x.astype(FLOAT64))
+    if single:
+        return rough
+    with mpmath.workprec(80):  # no library has erf in long double
+        ratios = [mpmath.erf(a) / a if 0 < abs(a) < 7 else 0 for a in x.tolist()]
+        precise = x * np.array([mpmath.nstr(ratio, 22) for ratio in ratios], "g")
+    return np.where(abs(x) < 7, precise, rough)
+
+
+@np.errstate(all="ignore")
+def ulp_errors(result, exact):
+    """Errors in units of the last place. A wrong NaN, infinity or sign is an infinite error."""
+    info, rounded = np.finfo(result.dtype), exact.astype(result.dtype)
+    exponent = np.frexp(np.maximum(abs(exact), info.smallest_normal))[1]
+    errors = np.ldexp(abs(result - exact), info.nmant + 1 - exponent)
+    special = ~np.isfinite(rounded) | ~np.isfinite(result) | (exact == 0)
+    errors = np.where(special, np.where(result == rounded, 0, np.inf), errors)
+    errors[np.signbit(result) != np.signbit(rounded)] = np.inf
+    return np.where(np.isnan(result) & np.isnan(exact), 0, errors)
+
+
+def edges(dtype):
+    """The special values, and those around which some function changes its behaviour."""
+    info = np.finfo(dtype)
+    tiny, least, most = map(float, (info.smallest_subnormal, info.smallest_normal, info.max))
+    limits = np.log([tiny, least, most])
+    points = [tiny, least, 0.5, 1, 2, 3, 2**17, 2**20, 2**24, *limits, *(abs(limits) + np.log(2))]
+    points = np.array(points, dtype)
+    around = [points, np.nextafter(points, 0), np.nextafter(points, np.inf)]
+    sizes = np.concatenate([*around, np.array([0, most, np.inf, np.nan], dtype)])
+    return np.concatenate([sizes, -sizes])
+
+
+@np.errstate(all="ignore")
+def random_points(dtype, count, rng):
+    """Equal shares of: any bits, everyday sizes, near 1, exp's range and multiples of pi/2."""
+    share = count // 8
+    sizes = [
+        np.frombuffer(rng.bytes(share * dtype.itemsize), dtype),
+        2 ** rng.uniform(-30, 21, share),
+        *[rng.uniform(0, limit, share) for limit in (1, 2, 10)],
+        1 + rng.normal(size=share) * 2 ** rng.uniform(-np.finfo(dtype).nmant, 0, share),
+        rng.uniform(0, 1.2 * np.log(np.finfo(dtype).max), share),
+        np.round(2 ** rng.uniform(0, 20, share)) * np.pi / 2,
+    ]
+    return rng.permutation(np.concatenate(sizes) * rng.choice([-1, 1], 8 * share)).astype(dtype)
+
+
+def samples(name, dtype, count, stride=None):
+    """Batches of operands: edges, `count` random points, and every `stride`th float32."""
+    rng = np.random.default_rng(0)
+    yield [grid.ravel() for grid in np.meshgrid(*[edges(dtype)] * arity(name))]
+    if name == "erf" and dtype == FLOAT64:
+        count //= 16  # its reference is slow
+    for start in range(0, count, BATCH):
+        yield [random_points(dtype, min(BATCH, count - start), rng) for _ in range(arity(name))]
+    if stride and dtype == FLOAT32 and arity(name) == 1:
+        for start in range(0, 2**32, BATCH * stride):
+            bits = np.arange(start, min(start + BATCH * stride, 2**32), stride)
+            yield [bits.astype(np.uint32).view(FLOAT32)]
+
+
+def worst_errors(name, dtype, count, stride=None):
+    """For each runnable target, the largest error and the operands that give it."""
+    functions = [compiled(name, dtype, target) for target in runnable_targets().values()]
+    worst = [(0.0, [])] * len(functions)
+    for operands in samples(name, dtype, count, stride):
+        exact = reference(name, *operands)
+        for column, function in enumerate(functions):
+            errors = ulp_errors(function(*operands), exact)
+            at = errors.argmax()
+            worst[column] = max(worst[column], (float(errors[at]), [x[at] for x in operands]))
+    return worst
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=FUNCTIONS, default=list(FUNCTIONS))
+    parser.add_argument("--count", type=int, default=2**21, help="random points for each dtype")
+    parser.add_argument("--stride", type=int, default=251, help="1 tries every float32")
+    options = parser.parse_args()
+    dtypes = FLOAT32, FLOAT64
+    columns = [f"{dtype}, {target}" for dtype in dtypes for target in runnable_targets()]
+    print("| function |", " | ".join(columns), "|\n|---|" + "---:|" * len(columns))
+    for name in options.only:
+        worst = [worst_errors(name, dtype, options.count, options.stride) for dtype in dtypes]
+        cells = [f"{error:.2f}" for pairs in worst for error, _ in pairs]
+        print(f"| `{name}` |", " | ".join(cells), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

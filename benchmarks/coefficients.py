@@ -1,0 +1,134 @@
+"""Derives the constants of the vector math functions: `python -m benchmarks.coefficients`.
+
+Each polynomial is a weighted least-squares fit at Chebyshev points, which comes close to the
+minimax one. It gets the fewest terms that keep its share of the result's error within `TOLERANCE`.
+"""
+
+import itertools
+from pathlib import Path
+
+import numpy as np
+from mpmath import mp
+
+from autograd.compiler.emit import vecmath
+
+mp.dps = 80
+DTYPES = (np.float32, np.float64)
+TOLERANCE = 0.3  # relative error, in units of the dtype's epsilon
+POINTS = 120
+SLACK = 1.02  # range reduction rounds, so a remainder can lie just outside its interval
+HALF_LN2, QUARTER_PI = SLACK * mp.ln2 / 2, SLACK * mp.pi / 4
+
+
+def of_square(function):
+    return lambda z: function(mp.sqrt(z))
+
+
+# Name: (what P approximates, interval, the exact P, relative error in the result per error in P).
+POLYNOMIALS = {
+    "EXPM1": (
+        "expm1(r) = r + r^2 P(r)",
+        lambda dtype: (-HALF_LN2, HALF_LN2),
+        lambda r: (mp.expm1(r) - r) / r**2,
+        lambda r: r**2 / mp.expm1(r),
+    ),
+    "COTH": (
+        "r coth(r) = 1 + r^2 P(r^2)",
+        lambda dtype: (0, (HALF_LN2 / 2) ** 2),
+        of_square(lambda r: (r * mp.coth(r) - 1) / r**2),
+        lambda z: z,
+    ),
+    "ATANH": (
+        "2 atanh(s) = 2 s + s^3 P(s^2)",
+        lambda dtype: (0, (3 - 2 * mp.sqrt(2)) ** 2),
+        of_square(lambda s: 2 * (mp.atanh(s) - s) / s**3),
+        lambda z: z / 2,
+    ),
+    "SIN": (
+        "sin(r) = r + r^3 P(r^2)",
+        lambda dtype: (0, QUARTER_PI**2),
+        of_square(lambda r: (mp.sin(r) - r) / r**3),
+        of_square(lambda r: r**3 / mp.sin(r)),
+    ),
+    "COS": (
+        "cos(r) = 1 + r^2 P(r^2)",
+        lambda dtype: (0, QUARTER_PI**2),
+        of_square(lambda r: (mp.cos(r) - 1) / r**2),
+        of_square(lambda r: 2 * r**2 / mp.cos(r)),
+    ),
+    "ERF": (
+        "erf(x) = x + x P(x^2), up to 1",
+        lambda dtype: (0, 1),
+        of_square(lambda x: mp.erf(x) / x - 1),
+        of_square(lambda x: x / mp.erf(x)),
+    ),
+    "LOG_ERFC": (
+        "erf(1 + t) = 1 - exp(P(t)), until that rounds to 1",
+        lambda dtype: (0, 3 if dtype is np.float32 else 5),
+        lambda t: mp.log(mp.erfc(1 + t)),
+        lambda t: 2 * mp.erfc(1 + t) / mp.erf(1 + t),
+    ),
+}
+
+# Name: (meaning, number, significant bits of each part for float32 and for float64).
+SUMS = {
+    "LN2": ("ln(2); the first part times an exponent is exact", mp.ln2, (15, 24), (41, 53)),
+    "LOG10_2": ("log10(2), likewise", mp.log10(2), (15, 24), (41, 53)),
+    "HALF_PI": (
+        "pi / 2; float32's parts need a fused multiply-add, float64's leave room for 20 bits",
+        mp.pi / 2,
+        (24, 24, 24),
+        (33, 33, 33, 53),
+    ),
+}
+
+
+def fit(interval, exact, weight, dtype):
+    """The coefficients of P, constant term first."""
+    low, high = interval(dtype)
+    cosines = [mp.cospi((i + mp.mpf(0.5)) / POINTS) for i in range(POINTS)]
+    points = [(low + high) / 2 + (high - low) / 2 * cosine for cosine in cosines]
+    weights = [weight(x) for x in points]
+    wanted = mp.matrix([w * exact(x) for x, w in zip(points, weights, strict=True)])
+    for terms in itertools.count(2):
+        powers = mp.matrix(
+            [[w * x**k for k in range(terms)] for x, w in zip(points, weights, strict=True)]
+        )
+        solution = mp.lu_solve(powers, wanted)
+        if mp.norm(powers * solution - wanted, mp.inf) < TOLERANCE * float(np.finfo(dtype).eps):
+            return list(solution)
+
+
+def split(number, widths):
+    """Parts that add up to `number`, largest first."""
+    parts = []
+    for bits in widths:
+        rest = number - mp.fsum(parts)
+        with mp.workprec(bits):
+            parts.append(+rest)
+    return parts
+
+
+def table(name, comment, columns):
+    lines = ["", f"# {comment}", f"{name} = {{"]
+    for dtype, numbers in zip(DTYPES, columns, strict=True):
+        rows = [f"        {dtype(float(number))!s}," for number in numbers]
+        lines += [f"    {dtype.__name__.upper()}: [", *rows, "    ],"]
+    return [*lines, "}"]
+
+
+def main():
+    lines = [
+        '"""Written by `python -m benchmarks.coefficients`. Constant terms come first."""',
+        "",
+        "from autograd.arrays import FLOAT32, FLOAT64",
+    ]
+    for name, (comment, *problem) in POLYNOMIALS.items():
+        lines += table(name, comment, [fit(*problem, dtype) for dtype in DTYPES])
+    for name, (comment, number, *widths) in SUMS.items():
+        lines += table(name, f"Parts of {comment}", [split(number, bits) for bits in widths])
+    Path(vecmath.__file__).with_name("coefficients.py").write_text("\n".join(lines) + "\n")
+
+
+if __name__ == "__main__":
+    main()
