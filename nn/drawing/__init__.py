@@ -1,1 +1,7 @@
-"""Graphs and models as pictures."""
+"""Pictures of graphs, networks and compiled plans."""
+
+from nn.drawing.render import Drawing
+from nn.drawing.steps import StepThrough, step_through
+from nn.drawing.views import draw
+
+__all__ = ["Drawing", "StepThrough", "draw", "step_through"]

@@ -1,0 +1,138 @@
+"""Making a graph small enough to read: scopes close first, then neighbours merge into runs.
+
+The graph here is plain numbers, parents first, so that it serves nodes and a plan's steps alike.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from nn.drawing.style import counted
+
+#: What is drawn in full unless the user asks for more.
+MOST_NODES, MOST_RANKS, EDGES_PER_NODE = 80, 28, 2.5
+#: How many runs a graph is cut into when closing its scopes is not enough.
+RUNS = 8
+
+
+class Vertex(NamedTuple):
+    parents: Sequence[int]
+    scope: tuple[str, ...] = ()
+    landmark: bool = False  # an input or an output: kept in sight if there are few
+
+
+@dataclass
+class Group:
+    """Vertices drawn as one, inside the cluster `scope`. They fill the scopes `closed`."""
+
+    members: list[int]
+    scope: tuple[str, ...] = ()
+    closed: list[str] = field(default_factory=list)
+
+    @property
+    def single(self) -> bool:
+        return len(self.members) == 1 and not self.closed
+
+
+class Collapsed:
+    """The `groups`, and for each linked pair of them the edges that the link stands for."""
+
+    def __init__(self, vertices: Sequence[Vertex], groups: list[Group]) -> None:
+        self.groups = sorted(groups, key=lambda group: group.members[-1])
+        self.group_of = {m: at for at, group in enumerate(self.groups) for m in group.members}
+        self.links: dict[tuple[int, int], list[tuple[int, int]]] = {}
+        for child, vertex in enumerate(vertices):
+            for parent in vertex.parents:
+                pair = self.group_of[parent], self.group_of[child]
+                if pair[0] != pair[1]:
+                    self.links.setdefault(pair, []).append((parent, child))
+        self.remark = ""
+
+    def fits(self, most_nodes: int | None) -> bool:
+        limit = most_nodes or MOST_NODES
+        if len(self.groups) > limit or len(self.links) > EDGES_PER_NODE * max(limit, MOST_NODES):
+            return False
+        ranks = [1] * len(self.groups)
+        for parent, child in sorted(self.links):
+            ranks[child] = max(ranks[child], ranks[parent] + 1)
+        return most_nodes is not None or max(ranks) <= MOST_RANKS
+
+
+def collapse(
+    vertices: Sequence[Vertex], depth: int | None, most_nodes: int | None, noun: str = "node"
+) -> Collapsed:
+    """Show `depth` levels of scopes, or fewer if that leaves too much to read."""
+    deepest = max(len(vertex.scope) for vertex in vertices)
+    asked = level = deepest if depth is None else min(depth, deepest)
+    while True:
+        groups = _by_scope(vertices, level)
+        if len(groups) <= (most_nodes or MOST_NODES):
+            result = Collapsed(vertices, groups)
+            if result.fits(most_nodes):
+                break
+        if level == 0:
+            result = Collapsed(vertices, _in_runs(vertices, groups, most_nodes or MOST_NODES))
+            level = -1
+            break
+        level = min(level - 1, 4)  # scopes may nest very deep, and each try reads the whole graph
+    if level < asked:
+        result.remark = (
+            f"Collapsed to fit: {counted(len(vertices), noun)} drawn as {len(result.groups)}. "
+            "Raise max_nodes to see more."
+        )
+    return result
+
+
+def _by_scope(vertices: Sequence[Vertex], depth: int) -> list[Group]:
+    groups: dict[Hashable, Group] = {}
+    for at, vertex in enumerate(vertices):
+        if len(vertex.scope) <= depth:
+            groups[at] = Group([at], vertex.scope)
+        elif (key := vertex.scope[: depth + 1]) in groups:
+            groups[key].members.append(at)
+        else:
+            groups[key] = Group([at], key[:-1], [key[-1]])
+    return sorted(groups.values(), key=lambda group: group.members[-1])
+
+
+def _in_runs(vertices: Sequence[Vertex], groups: list[Group], most: int) -> list[Group]:
+    """Merge groups that follow one another. A leaf joins the run that first reads it."""
+    runs = max(1, min(RUNS, most // 2))
+    spare = min(most - runs, 2 * RUNS) // 2  # a group kept whole may also cut a run in two
+    unscoped = [at for at, group in enumerate(groups) if group.single]
+    landmarks = [at for at in unscoped if vertices[groups[at].members[0]].landmark]
+    kept = next(set(choice) for choice in (unscoped, landmarks, []) if len(choice) <= spare)
+
+    def is_leaf(group: Group) -> bool:
+        return group.single and not vertices[group.members[0]].parents
+
+    busy = [at for at, group in enumerate(groups) if at not in kept and not is_leaf(group)]
+    length = math.ceil(len(busy) / runs)
+    result = [groups[at] for at in sorted(kept)]
+    run_of: dict[int, Group] = {}
+    run, taken = Group([]), 0
+    for at, group in enumerate(groups):
+        if is_leaf(group):
+            continue
+        if at in kept or taken == length:
+            run, taken = Group([]), 0
+        if at not in kept:
+            result += [run] * (taken == 0)
+            run.members += group.members
+            run.closed += group.closed
+            run_of.update(dict.fromkeys(group.members, run))
+            taken += 1
+
+    leaves = {g.members[0] for at, g in enumerate(groups) if at not in kept and is_leaf(g)}
+    for child, reader in run_of.items():
+        for parent in vertices[child].parents:
+            if parent in leaves:
+                leaves.remove(parent)
+                reader.members.append(parent)
+    result += [Group([*leaves])] * bool(leaves)
+    for group in result:
+        group.members.sort()
+    return result

@@ -1,0 +1,148 @@
+"""The numbers in a drawing: computed in one run that changes nothing, then put into words."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+import autograd as ag
+from nn.drawing import style
+
+#: Arrays up to this size are written out.
+MOST_ROWS, MOST_COLUMNS = 4, 4
+#: A gradient vanishes when its largest entry is below this share of the loss (or of 1, if less).
+VANISHING = 1e-6
+
+
+def observe(outputs: Any, feed: Mapping[Any, Any]) -> Any:
+    """`ag.evaluate`, showing the draw that random nodes will make next without using it up."""
+    streams = [node for node in ag.topological_order(outputs) if isinstance(node, ag.RandomState)]
+    if streams:
+        outputs = ag.substitute(outputs, {stream: ag.constant(stream.value) for stream in streams})
+    return ag.trees.map_leaves(np.asarray, ag.evaluate(outputs, feed))
+
+
+def has_gradient(node: ag.Node) -> bool:
+    """Whether a grad_table would have an entry for `node`."""
+    return node.dtype.kind == "f" and not (isinstance(node, ag.Constant) and node.literal)
+
+
+def contribution(child: ag.Node, parent: ag.Node, incoming: ag.Node) -> ag.Node:
+    """The part of `parent`'s gradient that comes from `child`, whose own is `incoming`."""
+    # On placeholders, the sweep covers this one op and not the graph beneath it.
+    stand_ins = {
+        node: ag.placeholder(node.shape, node.dtype)
+        for node in (*child.inputs, incoming)
+        if node is parent or not isinstance(node, ag.Constant)
+    }
+    alone = ag.substitute(child, {node: stand_ins.get(node, node) for node in child.inputs})
+    part = ag.gradients(alone, stand_ins[parent], stand_ins.get(incoming, incoming))
+    result: ag.Node = ag.substitute(part, {new: old for old, new in stand_ins.items()})
+    return result
+
+
+def number(value: Any) -> str:
+    """Three significant digits, with a true minus sign."""
+    if not isinstance(value, float | np.floating):
+        return str(value).replace("-", "−")
+    if not math.isfinite(value):
+        return "NaN" if math.isnan(value) else "∞" if value > 0 else "−∞"
+    words = f"{value:.0f}" if 100 <= abs(value) < 1e5 else f"{value + 0.0:.3g}"
+    return words.replace("e-0", "e-").replace("e+0", "e").replace("e+", "e").replace("-", "−")
+
+
+def peak(array: ag.Array) -> float:
+    """The largest size of an entry; NaN if any is."""
+    return float(np.abs(array.astype(float)).max(initial=0))
+
+
+def trouble(array: ag.Array) -> str:
+    """A warning if `array` is not finite, otherwise nothing."""
+    if math.isfinite(peak(array)):
+        return ""
+    return "NaN" if np.isnan(array).any() else "infinite"
+
+
+def gradient_trouble(gradient: ag.Array, loss: ag.Array) -> str:
+    """A warning if `gradient` is not finite, dead or vanishing, otherwise nothing."""
+    size = peak(gradient)
+    if size == 0:
+        return "dead" if gradient.size else ""
+    return "vanishing" if size < VANISHING * min(1, peak(loss)) else trouble(gradient)
+
+
+def cells(array: ag.Array, gradient: bool = False) -> Sequence[Sequence[str]]:
+    """Rows of words: the entries of a small array, or a summary of a large one."""
+    if array.size == 0:
+        return [["empty"]]
+    if array.ndim <= 2:
+        grid = np.atleast_2d(array)
+        if len(grid) <= MOST_ROWS and grid.shape[1] <= MOST_COLUMNS:
+            return [[number(entry) for entry in row] for row in grid]
+    return [[line] for line in summary(array, gradient)]
+
+
+def summary(array: ag.Array, gradient: bool = False) -> list[str]:
+    """A few phrases about the finite entries, and the share of the others."""
+    finite = array[np.isfinite(array)].astype(float)
+    largest, lines = peak(finite), []
+    if finite.size and largest == 0:
+        lines = ["all 0"]
+    elif finite.size:
+        scaled = finite / largest  # so that squares and sums neither overflow nor vanish
+        lines = (
+            [f"rms {number(largest * np.sqrt(np.mean(scaled**2)))}", f"peak {number(largest)}"]
+            if gradient
+            else [
+                f"mean {number(largest * scaled.mean())}",
+                f"{number(finite.min())} to {number(finite.max())}",
+            ]
+        )
+        if (zeros := np.mean(array == 0)) >= 0.05:
+            lines.append(f"{math.floor(100 * zeros)}% zero")
+    if finite.size < array.size:
+        lines.append(f"{array.size - finite.size:,} of {array.size:,} not finite")
+    return lines
+
+
+def block(array: ag.Array, gradient: bool = False) -> str:
+    """Markup for an array, in the colour of values or of gradients."""
+    colour = style.GRADIENT if gradient else style.VALUE
+    size = 11 if array.size == 1 else 9
+    rows = cells(array, gradient)
+    spacing = " " * 2 * (len(rows[0]) > 1)
+    marked = [[style.text(spacing + entry, size, colour) for entry in row] for row in rows]
+    return style.table(marked, 0, 'align="right"' if array.size <= sum(map(len, rows)) else "")
+
+
+def warning(words: str, gradient: bool = False) -> str:
+    """Markup for a warning about a value or a gradient."""
+    if not words:
+        return ""
+    if gradient:
+        return style.text(f"{words} gradient", 9, style.GRADIENT, "b")
+    return style.text(words, 9, style.ALARM, "b")
+
+
+def flow_style(gradient: ag.Array | None, loss: ag.Array | None) -> dict[str, str]:
+    """Attributes for an arrow that carries `gradient`: the larger, the wider."""
+    arrow = {"color": style.GRADIENT, "penwidth": "1.2"}
+    if gradient is None or loss is None:
+        return arrow
+    state = gradient_trouble(gradient, loss)
+    if state in ("dead", "vanishing"):
+        return arrow | {"penwidth": "0.9", "style": "dotted" if state == "dead" else "dashed"}
+    if state:
+        return {"color": style.ALARM, "penwidth": "3"}
+    decades = math.log10(max(peak(gradient), 1e-300))
+    return arrow | {"penwidth": f"{np.interp(decades, [-6, 1], [0.5, 2.6]):.2f}"}
+
+
+def key(values: bool, gradients: bool) -> str:
+    """Markup that says what the two colours mean."""
+    entries = [style.note("■ value", style.VALUE)] * values
+    entries += [style.note("■ gradient of the loss", style.GRADIENT)] * gradients
+    return style.table([entries], 3) if entries else ""

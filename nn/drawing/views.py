@@ -1,0 +1,82 @@
+"""`draw`, which chooses among the views."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import autograd as ag
+from nn import checks
+from nn.drawing.collapse import RUNS
+from nn.drawing.layers_view import layers_graph
+from nn.drawing.network import find_layers
+from nn.drawing.neurons_view import neurons_graph, unit_graph
+from nn.drawing.ops_view import DIRECTIONS, draw_scene
+from nn.drawing.plan_view import plan_graph
+from nn.drawing.render import PATIENCE, SUFFIXES, Drawing, FilePath, suffix_of
+from nn.drawing.scene import Scene
+from nn.drawing.subject import Subject
+
+VIEWS = ("ops", "layers", "neurons")
+
+
+def draw(
+    thing: Any,
+    path: FilePath | None = None,
+    view: str = "ops",
+    backward: bool = False,
+    feed: Any = None,
+    *,
+    depth: int | None = None,
+    max_nodes: int | None = None,
+    direction: str = "up",
+    unit: tuple[int, int] | None = None,
+) -> Drawing:
+    """Draw a node, containers of nodes, a model, or the plan of a compiled function.
+
+    `path` ends in .svg, .png, .pdf or .dot. With a `feed` (for a model, input rows) the picture
+    shows values, and with `backward` the gradients of the first node, a scalar loss. No variable
+    and no random stream is changed.
+
+    In the op view, `depth` is how many levels of scopes are open, `max_nodes` how many nodes are
+    drawn before the graph collapses, and `direction` is "up" or "right". In the neuron view,
+    `unit=(layer, index)` shows one unit close up; layer 1 is the first after the inputs.
+    """
+    checks.choice(view, dict.fromkeys(VIEWS), "view")
+    checks.choice(direction, DIRECTIONS, "direction")
+    if path is not None:
+        suffix_of(path, SUFFIXES)
+    if unit is not None and (view != "neurons" or backward):
+        raise ValueError('unit shows the forward pass of one neuron: it needs view="neurons" alone')
+
+    if isinstance(thing, ag.Function):
+        if view != "ops" or backward:
+            raise ValueError("a function is drawn as its plan: draw its outputs for other views")
+        drawing = _draw_plan(thing, feed, max_nodes, direction)
+    else:
+        subject = Subject(thing, feed, backward)
+        if view == "ops":
+            drawing = draw_scene(Scene(subject, depth, max_nodes), direction)
+        else:
+            layers = find_layers(subject.nodes, subject.activations)
+            if unit is not None:
+                drawing = Drawing(unit_graph(layers, unit, subject.feed))
+            else:
+                picture = layers_graph if view == "layers" else neurons_graph
+                drawing = Drawing(picture(layers, subject.loss, subject.feed))
+    if path is not None:
+        drawing.save(path)
+    return drawing
+
+
+def _draw_plan(function: Any, feed: Any, max_nodes: int | None, direction: str) -> Drawing:
+    if isinstance(feed or {}, Mapping):
+        missing = [x for x in function.inputs if x not in (feed or {})]
+        if missing:
+            raise ValueError(f"a plan depends on the inputs' sizes: the feed lacks {missing[0]}")
+        feed = [feed[x] for x in function.inputs]
+    steps = function.plan(*feed)
+    try:
+        return Drawing(plan_graph(steps, max_nodes, direction), PATIENCE)
+    except TimeoutError:
+        return Drawing(plan_graph(steps, 2 * RUNS, direction))
