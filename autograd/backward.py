@@ -6,7 +6,16 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, overload
 
 from autograd import trees
-from autograd.graph import Constant, Leaf, Node, Op, as_node, nodes_in, topological_order
+from autograd.graph import (
+    Constant,
+    Leaf,
+    Node,
+    Op,
+    ancestors_first,
+    as_node,
+    nodes_in,
+    topological_order,
+)
 from autograd.ops.elementwise import Elementwise, cast
 from autograd.ops.reduce import unbroadcast
 from autograd.ops.shape import ones_like, reshape, shape_of, zeros_like
@@ -15,12 +24,12 @@ from autograd.rewrite.stabilise import Stabiliser
 from autograd.shapes import ShapeError, compatible
 
 
-def sweep(output: Node, seed: Node, edges: Edges, wrt: Collection[Node]) -> dict[Node, Node]:
-    """Backpropagate `seed` from `output` to the nodes `wrt`: one Jacobian product per edge."""
-    order = topological_order(output, edges.parents)
+def sweep(seeds: Mapping[Node, Node], edges: Edges, wrt: Collection[Node]) -> dict[Node, Node]:
+    """Backpropagate from each output's seed to the nodes `wrt`: one Jacobian product per edge."""
+    order = ancestors_first(seeds, edges.parents)
     wanted = _leading_from(wrt, order, edges)
 
-    grad_table = {output: seed}
+    grad_table = dict(seeds)
     for node in reversed(order):
         if node not in grad_table:
             continue
@@ -96,7 +105,7 @@ class GradTable(Mapping[Node, Node]):
     def __init__(self, output: Node, seed: Node, nodes: Sequence[Node]) -> None:
         self._output, self._seed, self._nodes = output, seed, dict.fromkeys(nodes)
         edges = Edges()
-        entries = sweep(output, seed, edges, self._nodes)
+        entries = sweep({output: seed}, edges, self._nodes)
         self._bypassed = edges.bypassed
         self._entries = {node: entries[node] for node in entries if node not in edges.bypassed}
 
@@ -106,7 +115,7 @@ class GradTable(Mapping[Node, Node]):
         if node not in self._entries:
             grad = None
             if node in self._bypassed:  # a stable form went around it: sweep again, through it
-                grad = sweep(self._output, self._seed, Edges(cut=node), [node]).get(node)
+                grad = sweep({self._output: self._seed}, Edges(cut=node), [node]).get(node)
             with on_behalf_of(node, derivative=True):
                 self._entries[node] = zeros_like(node) if grad is None else grad
         return self._entries[node]
@@ -126,7 +135,7 @@ class GradTable(Mapping[Node, Node]):
 
 def grad_table(loss: Node) -> GradTable:
     """Map every float node that the scalar `loss` depends on to its gradient, in sweep order."""
-    seed = _seed(loss)
+    seed = seed_for(loss)
     nodes = [
         node
         for node in reversed(topological_order(loss))
@@ -144,7 +153,7 @@ def gradients(loss: Node, wrt: Any, seed: Any = None) -> Any:
 
     With a `seed` of its shape, `loss` need not be a scalar: this is the vector-Jacobian product.
     """
-    seed, nodes = _seed(loss, seed), nodes_in(wrt)
+    seed, nodes = seed_for(loss, seed), nodes_in(wrt)
     for node in nodes:
         if node.dtype.kind != "f":
             raise TypeError(f"only float nodes have gradients, and {node} is not one")
@@ -159,7 +168,8 @@ def gradients(loss: Node, wrt: Any, seed: Any = None) -> Any:
     return trees.map_leaves(GradTable(loss, seed, nodes).__getitem__, wrt)
 
 
-def _seed(loss: Node, given: Any = None) -> Node:
+def seed_for(loss: Node, given: Any = None) -> Node:
+    """The gradient that a sweep from `loss` starts with: 1, or `given` made to fit."""
     if not isinstance(loss, Node) or loss.dtype.kind != "f":
         raise TypeError(f"the loss must be a float node, not {loss!r:.200}")
     if given is None:

@@ -83,6 +83,7 @@ class Node(ArrayMethods):
         "scope",
         "shape",
         "source",
+        "weak",
     )
 
     op: Op
@@ -95,9 +96,11 @@ class Node(ArrayMethods):
     origin: Node | None  # for a node of a backward pass, the node whose rule built it
     expansion: Node | None  # for a composite op, the same value in simpler ops
     inner: bool  # whether this node is part of an expansion
+    weak: bool  # whether, like a Python number, it never widens float32: sizes are weak
 
     def __init__(self, op: Op, inputs: tuple[Node, ...]) -> None:
         self.op, self.inputs, self.name, self.expansion = op, inputs, None, None
+        self.weak = False
         self.scope, source, self.origin, self.inner = provenance.context.get()
         self.source = source or provenance.calling_line()
         try:
@@ -149,11 +152,17 @@ class Node(ArrayMethods):
         order = topological_order(self)
         leaves = {id(node): node for node in order if isinstance(node, Leaf)}
         records = [
-            (id(node), node.op, [*map(id, node.inputs)], node.name, node.scope, node.source)
+            (id(node), node.op, [*map(id, node.inputs)], node._labels())
             for node in order
             if not isinstance(node, Leaf)
         ]
         return _rebuild, (_COPIES, leaves, records)
+
+    def __copy__(self) -> Self:
+        return self
+
+    def _labels(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in ("name", "scope", "source", "inner", "weak")}
 
 
 class _Copies:
@@ -168,10 +177,11 @@ _COPIES = _Copies()
 
 def _rebuild(copies: dict[int, Node], leaves: dict[int, Node], records: list[Any]) -> Node:
     copies.update(leaves)
-    for key, op, inputs, name, scope, source in records:
+    for key, op, inputs, labels in records:
         if key not in copies:
             node = copies[key] = Node(op, tuple([copies[parent] for parent in inputs]))
-            node.name, node.scope, node.source = name, scope, source
+            for label, value in labels.items():
+                setattr(node, label, value)
     return copies[records[-1][0]]
 
 
@@ -195,13 +205,12 @@ class Leaf(Node):
         self.op, self.inputs, self.shape, self.dtype = Input(type(self).__name__), (), shape, dtype
         self.scope, source, self.origin, self.inner = provenance.context.get()
         self.source = source or provenance.calling_line()
-        self.name = self.expansion = None
+        self.name, self.expansion, self.weak = None, None, False
         if name is not None:
             self.named(name)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        labels = {"name": self.name, "scope": self.scope, "source": self.source}
-        return type(self), self._arguments(), (None, labels)
+        return type(self), self._arguments(), (None, self._labels())
 
     def _arguments(self) -> tuple[Any, ...]:
         """What the constructor needs to make this leaf again."""
@@ -273,7 +282,7 @@ def with_inputs(node: Node, inputs: Sequence[Node]) -> Node:
         return node
     with provenance.on_behalf_of(node):
         rebuilt = Node(node.op, tuple(inputs))
-    rebuilt.name = node.name
+    rebuilt.name, rebuilt.weak = node.name, node.weak
     return rebuilt
 
 

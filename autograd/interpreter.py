@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
+import operator
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from autograd import trees
 from autograd.arrays import Array, read_only
-from autograd.graph import Constant, Node, nodes_in, topological_order
+from autograd.graph import Constant, Leaf, Node, Op, ancestors_first, nodes_in, topological_order
 from autograd.leaves import Placeholder, Variable
+from autograd.ops.elementwise import Chain, Elementwise, Where
 from autograd.ops.random import RandomState
 from autograd.rewrite.lower import lower
 from autograd.shapes import ShapeError
@@ -19,19 +22,28 @@ from autograd.shapes import ShapeError
 def evaluate(outputs: Any, feed: Mapping[Any, Any] | None = None) -> Any:
     """The values of a node, or of nested containers of nodes, computed with NumPy."""
     outputs = trees.map_leaves(lambda node: node, outputs)  # a lazy mapping is read once
-    nodes, feed = nodes_in(outputs), feed or {}
+    nodes = nodes_in(outputs)
+    order = topological_order(nodes)
+    arrays = accepted(order, feed)
+    program = Interpreted(nodes, random_updates(order), {x: a.shape for x, a in arrays.items()})
+    return trees.with_leaves(outputs, program.run([*arrays.values()]))
+
+
+def accepted(order: Sequence[Node], feed: Mapping[Any, Any] | None) -> dict[Placeholder, Array]:
+    """The array that `feed` gives to each placeholder among these nodes."""
+    feed = {} if feed is None else feed
+    if not isinstance(feed, Mapping):
+        raise TypeError(f"a feed maps placeholders to arrays, unlike {feed!r:.200}")
     for key in feed:
         if not isinstance(key, Placeholder):
             raise TypeError(f"a feed's keys are placeholders, not {key!r:.200}")
-    order = topological_order(nodes)
     arrays = {}
     for node in order:
         if isinstance(node, Placeholder):
             if node not in feed:
                 raise ValueError(f"the feed has no value for {node}")
             arrays[node] = node.accept(feed[node])
-    program = Interpreted(nodes, random_updates(order), {x: a.shape for x, a in arrays.items()})
-    return trees.with_leaves(outputs, program.run([*arrays.values()]))
+    return arrays
 
 
 def random_updates(order: Sequence[Node]) -> dict[Variable, Node]:
@@ -39,9 +51,14 @@ def random_updates(order: Sequence[Node]) -> dict[Variable, Node]:
     return {node: node.advanced() for node in order if isinstance(node, RandomState)}
 
 
+def is_built_in(op: Op) -> bool:
+    """Whether `op` runs none of a user's code."""
+    return type(op).__module__.startswith("autograd.ops.")
+
+
 def apply(node: Node, arrays: Sequence[Array]) -> Array:
     """The value of a primitive node, held to the shape and dtype that it declares."""
-    if not type(node.op).__module__.startswith("autograd."):
+    if not is_built_in(node.op):
         arrays = [read_only(array) for array in arrays]
     try:
         value = np.asarray(node.op.forward(*arrays))
@@ -51,6 +68,58 @@ def apply(node: Node, arrays: Sequence[Array]) -> Array:
     if value.shape != node.shape:
         raise ShapeError(f"{node.op.name}.forward returned shape {value.shape} for {node}")
     return value if value.dtype == node.dtype else value.astype(node.dtype, casting="same_kind")
+
+
+class _Step(NamedTuple):
+    node: Node
+    slot: int
+    reads: list[int]
+    ufunc: np.ufunc | None  # if calling it is all that `apply` would do
+    spare: int | None  # an operand that nothing else needs, to be overwritten with the result
+    finished: list[int]  # dropping values after their last use bounds a long graph's memory
+
+
+def _steps(slots: Mapping[Node, int], results: Sequence[Node]) -> list[_Step]:
+    computed = [node for node in slots if not isinstance(node, Leaf)]
+    ufuncs = {node: _plain_ufunc(node) for node in computed}
+    last_reader = {parent: node for node in computed for parent in node.inputs}
+    for node in results:
+        last_reader.pop(node, None)
+    # Any op but an elementwise one may return a view of what it reads.
+    viewed = {x for node in computed if not _is_fresh(node, ufuncs[node]) for x in node.inputs}
+    steps = []
+    for node, ufunc in ufuncs.items():
+        finished = [x for x in node.inputs if last_reader.get(x) is node]
+        spare = None
+        for x in finished if ufunc else ():
+            alike = x.shape == node.shape and x.dtype == node.dtype
+            if alike and x not in viewed and _is_fresh(x, ufuncs.get(x)):
+                spare = slots[x]
+        reads, dropped = [slots[x] for x in node.inputs], [slots[x] for x in finished]
+        steps.append(_Step(node, slots[node], reads, ufunc, spare, dropped))
+    return steps
+
+
+def _plain_ufunc(node: Node) -> np.ufunc | None:
+    op = node.op
+    if not node.shape or not isinstance(op, Elementwise) or not is_built_in(op):
+        return None
+    if isinstance(op, Chain):  # a finite slope has no NaN to hide
+        slope = node.inputs[1]
+        finite = isinstance(slope, Constant) and not slope.shape and math.isfinite(slope.value)
+        return np.multiply if finite else None
+    return op.ufunc
+
+
+def _is_fresh(node: Node, ufunc: np.ufunc | None) -> bool:
+    """Whether the node's value is always a new array."""
+    return ufunc is not None or type(node.op) in (Chain, Where)
+
+
+def _stored(node: Node) -> Array | None:
+    if isinstance(node, Variable):
+        return node.storage
+    return node.value if isinstance(node, Constant) else None
 
 
 class Interpreted:
@@ -63,28 +132,28 @@ class Interpreted:
         shapes: Mapping[Placeholder, tuple[int, ...]],
     ) -> None:
         self._variables, self._output_count = list(updates), len(outputs)
-        self._results, self._inputs = lower([*outputs, *updates.values()], shapes)
-        self._order = topological_order(self._results)
-        # Dropping each value after its last use bounds the memory of a long graph.
-        self._last_reader = {parent: node for node in self._order for parent in node.inputs}
-        for node in self._results:
-            self._last_reader.pop(node, None)
+        results, inputs = lower([*outputs, *updates.values()], shapes)
+        order = ancestors_first([*inputs, *results], operator.attrgetter("inputs"))
+        slots = {node: slot for slot, node in enumerate(order)}  # the inputs come first
+        self._stored = [_stored(node) for node in order[len(inputs) :]]
+        self._results = [slots[node] for node in results]
+        self._steps = _steps(slots, results)
 
     def compute(self, arrays: Sequence[Array]) -> list[Array]:
         """The outputs, then the variables' next values, as new arrays. Changes nothing."""
-        values = dict(zip(self._inputs, arrays, strict=True))
+        values: list[Any] = [*arrays, *self._stored]
         with np.errstate(all="ignore"):  # as in compiled code, NaN and infinity are values
-            for node in self._order:
-                if isinstance(node, Constant):
-                    values[node] = node.value
-                elif isinstance(node, Variable):
-                    values[node] = node.storage
-                elif node not in values:
-                    values[node] = apply(node, [values[parent] for parent in node.inputs])
-                    for parent in node.inputs:
-                        if self._last_reader.get(parent) is node:
-                            values.pop(parent, None)
-        return [np.array(values[node], order="C") for node in self._results]
+            for node, slot, reads, ufunc, spare, finished in self._steps:
+                operands = [values[read] for read in reads]
+                if ufunc is None:
+                    values[slot] = apply(node, operands)
+                elif spare is None:
+                    values[slot] = ufunc(*operands)
+                else:
+                    values[slot] = ufunc(*operands, out=values[spare])
+                for read in finished:
+                    values[read] = None
+        return [np.array(values[slot], order="C") for slot in self._results]
 
     def run(self, arrays: Sequence[Array]) -> list[Any]:
         """Compute the outputs, then update the variables."""

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import autograd as ag
+from autograd.shapes import element_count
 
 if TYPE_CHECKING:
     from autograd.graph import Node
@@ -66,6 +67,12 @@ class ArrayMethods:
     sum, mean, max, min = _method("sum"), _method("mean"), _method("max"), _method("min")
     argmax, argmin = _method("argmax"), _method("argmin")
     any, all = _method("any"), _method("all")
+    prod, cumsum, cumprod = _method("prod"), _method("cumsum"), _method("cumprod")
+    var, std, clip, round = _method("var"), _method("std"), _method("clip"), _method("round")
+    dot, trace, diagonal = _method("dot"), _method("trace"), _method("diagonal")
+    take, repeat = _method("take"), _method("repeat")
+    __round__ = round
+    __pos__ = copy = _method("as_node")
 
     def reshape(self: Any, *shape: Any) -> Node:
         return ag.reshape(self, shape[0] if len(shape) == 1 else shape)
@@ -76,6 +83,16 @@ class ArrayMethods:
     @property
     def T(self: Any) -> Node:
         return ag.transpose(self)
+
+    @property
+    def mT(self: Any) -> Node:
+        return ag.matrix_transpose(self)
+
+    @property
+    def size(self: Any) -> int | Node:
+        """The number of elements: a number if it is known, otherwise a node."""
+        count = element_count(self.shape)
+        return ag.size(self) if count is None else count
 
     @property
     def ndim(self) -> int:
@@ -96,10 +113,24 @@ class ArrayMethods:
         )
 
     def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
-        raise TypeError(f"{self} has no value until the graph runs: use ag.evaluate")
+        raise TypeError(
+            f"{self} has no value until the graph runs, so it cannot become an array or a number. "
+            "Use ag.evaluate for its value, ag.stack to join nodes, np.* or ag.* in place of "
+            "math.*, and ag.constant(array)[node] to index an array with it"
+        )
+
+    __float__ = __int__ = __index__ = __array__
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise TypeError(
+            f"{self} cannot be changed: build a new node with ag.where or ag.concatenate, "
+            "or assign to a variable's .value"
+        )
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        function = getattr(ag, ufunc.__name__, None)
-        if function is None or method != "__call__" or options:
-            raise TypeError(f"numpy.{ufunc.__name__} is not supported on nodes in this form")
-        return function(*inputs)
+        return ag.numpy_functions.call_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        return ag.numpy_functions.call_function(function, arguments, options)
+
+    __pandas_priority__ = 5000  # above a DataFrame's, so that `frame * node` builds a node

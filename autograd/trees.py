@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
+
+_CONTAINERS = (list, tuple, Mapping)
 
 
 def map_leaves(transform: Callable[[Any], Any], tree: Any) -> Any:
@@ -31,3 +33,32 @@ def with_leaves(tree: Any, replacements: Iterable[Any]) -> Any:
     """The structure of `tree` around other leaves."""
     remaining = iter(replacements)
     return map_leaves(lambda _: next(remaining), tree)
+
+
+def leaves_at(tree: Any, other: Any, what: str, spread: bool = False) -> list[Any]:
+    """For each leaf of `tree`, what `other` holds in the same place. Errors call that `what`.
+
+    With `spread`, anything in `other` that is no container stands for all the leaves below it.
+    """
+    if tree is None:
+        return []
+    if not isinstance(tree, _CONTAINERS):
+        return [other]
+    if spread and not isinstance(other, _CONTAINERS):
+        return [other] * len(leaves(tree))
+    if not isinstance(other, _CONTAINERS) or _keys(tree) != _keys(other):
+        raise ValueError(f"{what} must be structured like {tree!r:.200}, unlike {other!r:.200}")
+    return [leaf for key in _keys(tree) for leaf in leaves_at(tree[key], other[key], what, spread)]
+
+
+def _keys(container: Any) -> Any:
+    return container.keys() if isinstance(container, Mapping) else range(len(container))
+
+
+def structure(tree: Any, describe: Callable[[Any], Hashable]) -> Hashable:
+    """A key that is equal for equal containers around leaves that `describe` finds equal."""
+    if isinstance(tree, list | tuple):
+        return type(tree), *[structure(item, describe) for item in tree]
+    if isinstance(tree, Mapping):
+        return dict, *[(key, structure(item, describe)) for key, item in tree.items()]
+    return None if tree is None else describe(tree)

@@ -42,6 +42,7 @@ from autograd.ops.arithmetic import (
     ceil,
     clip,
     divide,
+    exp2,
     floor,
     floor_divide,
     maximum,
@@ -60,6 +61,8 @@ from autograd.ops.arithmetic import (
     subtract,
     trunc,
 )
+from autograd.ops.contraction import dot, einsum, inner, outer, tensordot
+from autograd.ops.cumulative import CumProd, CumSum, Prod, cumprod, cumsum, prod
 from autograd.ops.elementwise import (
     Cast,
     Chain,
@@ -89,6 +92,18 @@ from autograd.ops.joining import (
     stack,
     unstack,
     vstack,
+)
+from autograd.ops.lapack import (
+    Cholesky,
+    Det,
+    Inv,
+    SlogDet,
+    Solve,
+    cholesky,
+    det,
+    inv,
+    slogdet,
+    solve,
 )
 from autograd.ops.linalg import MatMul, matmul
 from autograd.ops.logic import (
@@ -130,6 +145,7 @@ from autograd.ops.random import (
     random_state,
     uniform,
 )
+from autograd.ops.rearranging import diff, flip, pad, repeat, roll, tile
 from autograd.ops.reduce import (
     ArgMax,
     ArgMin,
@@ -167,6 +183,7 @@ from autograd.ops.shape import (
     broadcast_to,
     expand_dims,
     full_like,
+    matrix_transpose,
     moveaxis,
     ones_like,
     positions_along,
@@ -187,6 +204,8 @@ from autograd.ops.transcendental import (
     Expm1,
     Log,
     Log1p,
+    Log2,
+    Log10,
     Sin,
     Tanh,
     cos,
@@ -195,6 +214,34 @@ from autograd.ops.transcendental import (
     expm1,
     log,
     log1p,
+    log2,
+    log10,
     sin,
     tanh,
+)
+from autograd.ops.trigonometric import (
+    ArcCos,
+    ArcCosh,
+    ArcSin,
+    ArcSinh,
+    ArcTan,
+    ArcTan2,
+    ArcTanh,
+    Cosh,
+    Hypot,
+    Sinh,
+    Tan,
+    arccos,
+    arccosh,
+    arcsin,
+    arcsinh,
+    arctan,
+    arctan2,
+    arctanh,
+    cosh,
+    deg2rad,
+    hypot,
+    rad2deg,
+    sinh,
+    tan,
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from autograd.ops.elementwise import Elementwise, chain, where
 from autograd.ops.logic import isfinite, isinf
 from autograd.ops.shape import squeeze
 from autograd.ops.transcendental import exp, log, log1p
-from autograd.shapes import Axes, normalise_axes
+from autograd.shapes import Axes, normalise_axes, shifted
 
 
 class ReLU(Elementwise):
@@ -65,7 +66,7 @@ class LogAddExp(Elementwise):
         return sigmoid(_difference(node.inputs[index], node.inputs[1 - index]))
 
 
-def _shifted(x: Node, axes: tuple[int, ...]) -> tuple[Node, Node]:
+def _less_peak(x: Node, axes: tuple[int, ...]) -> tuple[Node, Node]:
     """`x` less its peak, so that exp cannot overflow, and that peak."""
     peak = reduce.Supremum(axes, keepdims=True)(x)
     peak = where(isfinite(peak), peak, 0)  # infinity less infinity would be NaN
@@ -86,10 +87,13 @@ class Normalising(Op):
     def total(self, x: Node) -> Node:
         return reduce.sum(x, self.axes, keepdims=True)
 
+    def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node:
+        return self.replace(axes=shifted(self.axes))(inputs[0])
+
 
 class Softmax(Normalising):
     def expand(self, *inputs: Node) -> Node:
-        weights = exp(_shifted(inputs[0], self.axes)[0])
+        weights = exp(_less_peak(inputs[0], self.axes)[0])
         return weights * (1 / self.total(weights))
 
     def backward(self, node: Node, grad: Node, index: int) -> Node:
@@ -98,8 +102,8 @@ class Softmax(Normalising):
 
 class LogSoftmax(Normalising):
     def expand(self, *inputs: Node) -> Node:
-        shifted = _shifted(inputs[0], self.axes)[0]
-        return shifted - log(self.total(exp(shifted)))
+        scores = _less_peak(inputs[0], self.axes)[0]
+        return scores - log(self.total(exp(scores)))
 
     def backward(self, node: Node, grad: Node, index: int) -> Node:
         return grad - chain(self.total(grad), softmax(node.inputs[0], self.axes))
@@ -107,8 +111,8 @@ class LogSoftmax(Normalising):
 
 class LogSumExp(reduce.OverAxes):
     def expand(self, *inputs: Node) -> Node:
-        shifted, peak = _shifted(inputs[0], self.axes)
-        result = log(reduce.sum(exp(shifted), self.axes, keepdims=True)) + peak
+        scores, peak = _less_peak(inputs[0], self.axes)
+        result = log(reduce.sum(exp(scores), self.axes, keepdims=True)) + peak
         return result if self.keepdims else squeeze(result, self.axes)
 
     def backward(self, node: Node, grad: Node, index: int) -> Node:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -54,13 +55,13 @@ class Divide(Elementwise):
 class Power(Elementwise):
     ufunc = np.power
 
-    def __call__(self, *inputs: Any) -> Node:
-        base, exponent = self.promote(inputs)
+    def promote(self, inputs: Sequence[Any]) -> tuple[Node, ...]:
+        base, exponent = super().promote(inputs)
         known = literal_value(exponent)
         if exponent.dtype.kind == "i" and (known is None or known < 0):
             message = "integers cannot be raised to the negative power {}: cast them to a float"
             exponent = require(exponent, exponent >= 0, message, exponent)
-        return Node(self, (base, exponent))
+        return base, exponent
 
     def derivative(self, node: Node, index: int) -> Node | float | None:
         base, exponent = node.inputs
@@ -186,6 +187,10 @@ def round(x: Any, decimals: int = 0) -> Node:
     if x.dtype.kind != "f":
         return as_node(x)
     return rint(x * scale) / scale if decimals else rint(x)
+
+
+def exp2(x: Any) -> Node:
+    return power(2, *log.promote([x]))
 
 
 def trunc(x: Any) -> Node:

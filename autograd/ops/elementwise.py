@@ -13,7 +13,7 @@ from autograd.arrays import BOOL, FLOAT32, Array, DType, as_dtype
 from autograd.graph import Constant, Node, Op, as_node
 from autograd.shapes import Shape, broadcast_shapes
 
-_PYTHON_NUMBERS = (bool, int, float)
+_PYTHON_NUMBERS = {bool, int, float}
 
 
 class Elementwise(Op):
@@ -25,18 +25,25 @@ class Elementwise(Op):
 
     broadcasts = True
     ufunc: ClassVar[np.ufunc | None] = None
-    #: Like Python numbers, the results of such an op (sizes) never widen the other operand.
-    weak: ClassVar[bool] = False
 
     def __call__(self, *inputs: Any) -> Node:
-        if self.ufunc is not None and len(inputs) != self.ufunc.nin:
+        if self.ufunc is None:
+            return Node(self, self.promote(inputs))
+        if len(inputs) != self.ufunc.nin:
             raise TypeError(f"{self.name} takes {self.ufunc.nin} operands, not {len(inputs)}")
-        return Node(self, self.promote(inputs))
+        node = Node(self, self.promote(inputs))
+        if not node.shape and all(map(_is_weak, inputs)):
+            node.weak = any(isinstance(x, Node) for x in inputs)
+        return node
 
     def promote(self, inputs: Sequence[Any]) -> tuple[Node, ...]:
         """The operands as nodes of the dtype that this op computes in."""
-        operands = [x if type(x) in _PYTHON_NUMBERS else as_node(x) for x in inputs]
-        dtype = self.working_dtype(_common_dtype(*map(_promotion_kind, operands)))
+        operands, kinds = list(inputs), list(map(type, inputs))
+        for index, kind in enumerate(kinds):
+            if kind not in _PYTHON_NUMBERS:
+                node = operands[index] = as_node(operands[index])
+                kinds[index] = node.dtype, node.weak  # type: ignore[call-overload]
+        dtype = self.working_dtype(_common_dtype(*kinds))
         return tuple([cast(x, dtype) for x in operands])
 
     def working_dtype(self, common: DType) -> DType:
@@ -59,16 +66,36 @@ class Elementwise(Op):
         slope = self.derivative(node, index)
         return None if slope is None else chain(grad, slope)
 
+    def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node:
+        return Node(self, tuple(aligned(inputs, mapped)))
 
-def _promotion_kind(operand: Any) -> Any:
-    if not isinstance(operand, Node):
-        return type(operand)
-    return int if getattr(operand.op, "weak", False) else operand.dtype
+
+def aligned(inputs: Sequence[Node], mapped: Sequence[bool]) -> list[Node]:
+    """A batching rule's inputs, shaped so that batch axes broadcast only against each other."""
+    pairs = list(zip(inputs, mapped, strict=True))
+    ndim = max(x.ndim - has_axis for x, has_axis in pairs) + any(mapped)
+    return [
+        x[(slice(None),) * has_axis + (None,) * (ndim - x.ndim)]
+        if x.ndim < ndim and (has_axis or None in x.shape)
+        else x
+        for x, has_axis in pairs
+    ]
+
+
+def _is_weak(operand: Any) -> bool:
+    return operand.weak if isinstance(operand, Node) else type(operand) in _PYTHON_NUMBERS
 
 
 @functools.cache
 def _common_dtype(*kinds: Any) -> DType:
-    return np.result_type(*[kind() if isinstance(kind, type) else kind for kind in kinds])
+    """The result type of operands: a Python number's type, or a node's dtype and weakness."""
+    numbers = [kind() for kind in kinds if isinstance(kind, type)]
+    nodes = [kind for kind in kinds if not isinstance(kind, type)]
+    strong = [dtype for dtype, weak in nodes if not weak]
+    # A weak node yields only to floats: its value is not known to fit a narrower integer.
+    if any(dtype.kind == "f" for dtype in strong):
+        return np.result_type(*strong)
+    return np.result_type(*numbers, *[dtype for dtype, _ in nodes])
 
 
 @functools.cache
@@ -197,6 +224,9 @@ class Require(Op):
 
     def backward(self, node: Node, grad: Node, index: int) -> Node | None:
         return grad if index == 0 else None
+
+    def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node:
+        return self(inputs[0], *aligned(inputs[1:], mapped[1:]))
 
 
 _ERRORS = {error.__name__: error for error in (ValueError, IndexError, FloatingPointError)}

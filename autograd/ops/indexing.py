@@ -10,8 +10,19 @@ import numpy as np
 
 from autograd.arrays import BOOL, FLOAT64, INT64, Array, DType, as_array
 from autograd.graph import Constant, Node, Op, as_node
-from autograd.ops.elementwise import cast, require, where
-from autograd.ops.shape import Extent, Positions, Shaped, expand_dims, moveaxis, shape_of, squeeze
+from autograd.ops.elementwise import aligned, cast, require, where
+from autograd.ops.shape import (
+    Extent,
+    Positions,
+    Shaped,
+    all_mapped,
+    batch_size,
+    expand_dims,
+    held_to,
+    moveaxis,
+    shape_of,
+    squeeze,
+)
 from autograd.shapes import Shape, ShapeError, broadcast_shapes, match_sizes, normalise_axis
 
 #: A slice as (start, stop, step), which unlike a slice object can be hashed and saved.
@@ -50,6 +61,9 @@ class Slice(Op):
     def backward(self, node: Node, grad: Node, index: int) -> Node:
         return Unslice.to(shape_of(node.inputs[0]), grad, spans=self.spans)
 
+    def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node:
+        return Slice((WHOLE, *self.spans))(inputs[0])
+
 
 class Unslice(Shaped):
     """Zeros, with the input written over one span of each axis."""
@@ -70,6 +84,9 @@ class Unslice(Shaped):
     def backward(self, node: Node, grad: Node, index: int) -> Node:
         return Slice(self.spans)(grad)
 
+    def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node:
+        return Unslice.to(self.batch_extents(inputs, mapped), inputs[0], spans=(WHOLE, *self.spans))
+
 
 def _gathered_shape(shape: Shape, indices: Sequence[Node]) -> Shape:
     return broadcast_shapes(*[index.shape for index in indices]) + shape[len(indices) :]
@@ -88,6 +105,11 @@ class Gather(Op):
 
     def backward(self, node: Node, grad: Node, index: int) -> Node:
         return ScatterAdd.to(shape_of(node.inputs[0]), grad, *node.inputs[1:])
+
+    def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node:
+        if not mapped[0]:
+            return self(inputs[0], *aligned(inputs[1:], mapped[1:]))
+        return self(inputs[0], *_batch_indices(inputs, mapped))
 
 
 class ScatterAdd(Shaped):
@@ -110,6 +132,17 @@ class ScatterAdd(Shaped):
 
     def backward(self, node: Node, grad: Node, index: int) -> Node:
         return Gather()(grad, *self.operands(node.inputs)[1:])
+
+    def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node:
+        inputs, shape = self.operands(inputs), self.batch_extents(inputs, mapped)
+        mapped = mapped[: len(inputs)]
+        return ScatterAdd.to(shape, all_mapped(inputs, mapped)[0], *_batch_indices(inputs, mapped))
+
+
+def _batch_indices(inputs: Sequence[Node], mapped: Sequence[bool]) -> list[Node]:
+    """The indices among a batching rule's inputs, after one that picks each example."""
+    examples = Positions.to([batch_size(inputs, mapped)])
+    return aligned([examples, *inputs[1:]], [True, *mapped[1:]])
 
 
 def checked_index(index: Any, size: Extent) -> Node:
@@ -188,19 +221,33 @@ def getitem(x: Any, key: Any) -> Node:
     """`x[key]`, with NumPy's slices, integers, new axes, integer arrays and constant masks."""
     parts: list[Any] = []
     arrays: list[Any] = []
-    x = as_node(x)
+    masked: dict[int, int] = {}  # for each part that comes from a mask, the mask's size there
     for part in key if isinstance(key, tuple) else (key,):
         if part is None or part is Ellipsis:
             parts.append(part and "...")
         elif isinstance(part, slice):
-            parts.append(tuple([_bound(end) for end in (part.start, part.stop, part.step)]))
+            parts.append((_bound(part.start), _bound(part.stop), _bound(part.step)))
         elif isinstance(part, int | np.integer) and not isinstance(part, bool):
             parts.append(int(part))
         else:
-            found = _index_arrays(part)
+            found = [_index_array(part)]
+            if found[0].dtype == BOOL:
+                masked.update(enumerate(found[0].shape, len(parts)))
+                found = list(np.nonzero(found[0]))
             parts += ["array"] * len(found)
             arrays += found
-    return Index(tuple(parts))(x, *arrays)
+    return Index(tuple(parts))(_fitting_masks(as_node(x), parts, masked) if masked else x, *arrays)
+
+
+def _fitting_masks(x: Node, parts: list[Any], masked: dict[int, int]) -> Node:
+    """`x`, held to the sizes of the masks that index it."""
+    for place, size in masked.items():
+        before, onward = parts[:place], parts[place:]
+        axis = onward.count(None) - len(onward) if "..." in before else place - before.count(None)
+        if x.shape[normalise_axis(axis, x.ndim)] not in (size, None):
+            raise IndexError(f"a mask of size {size} does not fit axis {axis} of {x}")
+        x = held_to(x, axis, size)
+    return x
 
 
 def along(x: Node, axis: int, part: Any) -> Node:
@@ -229,15 +276,15 @@ def _bound(end: Any) -> int | None:
     return None if end is None else operator.index(end)
 
 
-def _index_arrays(part: Any) -> list[Any]:
+def _index_array(part: Any) -> Any:
     if isinstance(part, Node):
         if part.dtype == BOOL:
             raise TypeError(
                 f"indexing with the mask {part} would make the shape depend on values: "
                 "use ag.where(mask, x, 0)"
             )
-        return [part]
+        return part
     array = as_array(part, what="an index")
-    if array.dtype == BOOL:
-        return list(np.nonzero(array))
-    return [array if array.size else array.astype(INT64)]
+    if array.dtype == BOOL and not array.ndim:
+        raise IndexError(f"an index must be an integer or a mask with axes, not {part}")
+    return array if array.size or array.dtype == BOOL else array.astype(INT64)

@@ -72,7 +72,8 @@ class Stack(Op):
         return Concatenate(self.axis)(*[expand_dims(x, self.axis) for x in inputs])
 
 
-def _of_one_dtype(arrays: Iterable[Any]) -> list[Node]:
+def of_one_dtype(arrays: Iterable[Any]) -> list[Node]:
+    """The arrays as nodes of their common dtype."""
     nodes = [as_node(x) for x in arrays]
     if not nodes:
         raise ValueError("there must be at least one array to join")
@@ -82,13 +83,13 @@ def _of_one_dtype(arrays: Iterable[Any]) -> list[Node]:
 
 def concatenate(arrays: Iterable[Any], axis: int | None = 0) -> Node:
     """The arrays joined along an axis that they have; with None, flattened first."""
-    nodes = _of_one_dtype(arrays if axis is not None else map(ravel, arrays))
+    nodes = of_one_dtype(arrays if axis is not None else map(ravel, arrays))
     return Concatenate(normalise_axis(axis or 0, nodes[0].ndim))(*nodes)
 
 
 def stack(arrays: Iterable[Any], axis: int = 0) -> Node:
     """The arrays joined along a new axis."""
-    nodes = _of_one_dtype(arrays)
+    nodes = of_one_dtype(arrays)
     return Stack(normalise_axis(axis, nodes[0].ndim + 1))(*nodes)
 
 
@@ -104,7 +105,7 @@ def atleast_2d(x: Any) -> Node:
 
 def hstack(arrays: Iterable[Any]) -> Node:
     """Vectors end to end; other arrays joined along their second axis."""
-    nodes = _of_one_dtype(map(atleast_1d, arrays))
+    nodes = of_one_dtype(map(atleast_1d, arrays))
     return concatenate(nodes, int(nodes[0].ndim > 1))
 
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from autograd.arrays import Array, DType
 from autograd.graph import Node, Op, as_node
-from autograd.ops.elementwise import cast
-from autograd.ops.shape import expand_dims, squeeze, swapaxes
+from autograd.ops.elementwise import aligned, cast, chain
+from autograd.ops.shape import expand_dims, matrix_transpose, product_of, reshape, shape_of, squeeze
 from autograd.shapes import Shape, ShapeError, broadcast_shapes, match_sizes
 
 
@@ -39,13 +40,55 @@ class MatMul(Op):
 
     def backward(self, node: Node, grad: Node, index: int) -> Node:
         left, right = node.inputs
-        # A vector takes part as a matrix of one column (on the right) or one row (on the left).
+        if right.ndim == 1 and index == 0:
+            return chain(expand_dims(grad, -1), _leading(right, left.ndim))
+        if left.ndim == 1 and index == 1:
+            grad = grad if right.ndim == 1 else expand_dims(grad, -2)
+            return chain(grad, left if right.ndim == 1 else expand_dims(left, -1))
         if right.ndim == 1:
-            right, grad = expand_dims(right, -1), expand_dims(grad, -1)
+            return _rows(grad, 1) @ _rows(left, 2)
         if left.ndim == 1:
-            left, grad = expand_dims(left, 0), expand_dims(grad, -2)
-        result = grad @ swapaxes(right, -1, -2) if index == 0 else swapaxes(left, -1, -2) @ grad
-        return squeeze(result, index - 2) if node.inputs[index].ndim == 1 else result
+            return right @ grad if right.ndim == 2 else squeeze(right @ grad[..., None], -1)
+        if index == 0:
+            return grad @ matrix_transpose(right)
+        if right.ndim == 2:  # one product over all rows, instead of a stack of them to be summed
+            left, grad = _rows(left, 2), _rows(grad, 2)
+        return matrix_transpose(left) @ grad
+
+    def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node:
+        left, right = inputs
+        # Against a shared matrix or vector, all examples are rows of one product.
+        if not mapped[1] and right.ndim <= 2:
+            return _by_rows(left, right)
+        if not mapped[0] and left.ndim <= 2:
+            if right.ndim == 2:
+                return right @ left.T
+            product = _by_rows(matrix_transpose(right), left.T)
+            return product if left.ndim == 1 else matrix_transpose(product)
+        # Otherwise a vector takes part as a matrix of one row (left) or one column (right).
+        row, column = (x.ndim == 1 for x in node.inputs)
+        left, right = expand_dims(left, [-2] * row), expand_dims(right, [-1] * column)
+        return squeeze(self(*aligned([left, right], mapped)), [-2] * row + [-1] * column)
+
+
+def _leading(x: Node, ndim: int) -> Node:
+    return expand_dims(x, range(ndim - x.ndim))
+
+
+def _rows(x: Node, ndim: int) -> Node:
+    """`x` with its leading axes merged, to leave `ndim` axes."""
+    if x.ndim <= ndim:
+        return x
+    sizes, merged = shape_of(x), x.ndim - ndim + 1
+    return reshape(x, (product_of(sizes[:merged]), *sizes[merged:]))
+
+
+def _by_rows(left: Node, right: Node) -> Node:
+    """`left @ right` for a stack on the left only, as one product."""
+    product = _rows(left, 2) @ right
+    return (
+        product if left.ndim <= 2 else reshape(product, shape_of(left)[:-1] + shape_of(right)[1:])
+    )
 
 
 matmul = MatMul()

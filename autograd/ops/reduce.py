@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from autograd.arrays import BOOL, FLOAT32, FLOAT64, INT64, Array, DType
 from autograd.graph import Node, Op, as_node
@@ -185,12 +186,21 @@ def widened(x: Any) -> Node:
     return node if kind == "f" else cast(node, "uint64" if kind == "u" else INT64)
 
 
-def sum(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Node:
-    return Sum.over(widened(x), axis, keepdims)
+def in_dtype(x: Any, dtype: DTypeLike | None) -> Node:
+    """`x` under NumPy's optional `dtype` argument."""
+    return as_node(x) if dtype is None else cast(x, dtype)
 
 
-def mean(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Node:
-    return Mean.over(x, axis, keepdims)
+def sum(
+    x: Any, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Node:
+    return in_dtype(Sum.over(widened(in_dtype(x, dtype)), axis, keepdims), dtype)
+
+
+def mean(
+    x: Any, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Node:
+    return in_dtype(Mean.over(in_dtype(x, dtype), axis, keepdims), dtype)
 
 
 def max(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Node:

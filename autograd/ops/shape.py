@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,6 +23,7 @@ from autograd.shapes import (
     match_sizes,
     normalise_axes,
     normalise_axis,
+    shifted,
     stretches,
 )
 
@@ -33,16 +34,22 @@ Extent: TypeAlias = int | Node
 class Size(Op):
     """The size of one axis. It needs its input's shape, never its value."""
 
-    weak = True
-
     def __init__(self, axis: int) -> None:
         self.axis = axis
+
+    def __call__(self, *inputs: Any) -> Node:
+        node = super().__call__(*inputs)
+        node.weak = True
+        return node
 
     def infer(self, *inputs: Node) -> tuple[Shape, DType]:
         return (), INT64
 
     def forward(self, *arrays: Array) -> Any:
         return np.int64(arrays[0].shape[self.axis])
+
+    def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node:
+        return Size(self.axis + 1)(inputs[0])  # one size, which all examples share
 
 
 class FedSize(Constant):
@@ -55,7 +62,9 @@ def size(x: Any, axis: int | None = None) -> Node:
     """The size of an axis, or the number of elements, as an integer node."""
     x = as_node(x)
     if axis is None:
-        return as_node(product_of(shape_of(x)))
+        count = as_node(product_of(shape_of(x)))
+        count.weak = True
+        return count
     return Size(normalise_axis(axis, x.ndim))(x)
 
 
@@ -102,6 +111,10 @@ class Shaped(Op):
         sizes = iter(inputs[len(self.operands(inputs)) :])
         return tuple([next(sizes) if n is None else n for n in self.shape])
 
+    def batch_extents(self, inputs: Sequence[Node], mapped: Sequence[bool]) -> tuple[Any, ...]:
+        """The result's shape in a batching rule."""
+        return batch_size(inputs, mapped), *self.extents(inputs)
+
     def result_shape(self, inputs: Sequence[Node]) -> Shape:
         shape = tuple([_fed_value(n) if isinstance(n, Node) else n for n in self.extents(inputs)])
         if any(n is not None and n < 0 for n in shape):
@@ -128,7 +141,7 @@ def _as_extent(n: Any) -> Extent:
         raise ShapeError(f"a size must be an integer scalar, not {n}")
     if isinstance(n.op, Size) and (known := n.inputs[0].shape[n.op.axis]) is not None:
         return known
-    return int(n.value) if type(n) is Constant else n
+    return int(n.value) if type(n) is Constant else cast(n, INT64)
 
 
 class Reshape(Shaped):
@@ -146,6 +159,9 @@ class Reshape(Shaped):
 
     def backward(self, node: Node, grad: Node, index: int) -> Node:
         return reshape(grad, shape_of(node.inputs[0]))
+
+    def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node:
+        return Reshape.to(self.batch_extents(inputs, mapped), inputs[0])
 
 
 def reshape(x: Any, shape: Extent | Iterable[Extent]) -> Node:
@@ -178,6 +194,15 @@ def _is_size_of(extent: Node, x: Node) -> bool:
     return isinstance(extent.op, Size) and extent.inputs[0] is x
 
 
+def held_to(x: Node, axis: int, size: Extent) -> Node:
+    """`x`, in a graph that raises unless one of its axes has, or is fed, this size."""
+    if isinstance(size, int) and x.shape[axis] == size:
+        return x
+    sizes = list(shape_of(x))
+    sizes[axis] = size
+    return Reshape.to(sizes, x)
+
+
 def ravel(x: Any) -> Node:
     """All elements in one axis."""
     return reshape(x, -1)
@@ -201,15 +226,24 @@ class BroadcastTo(Shaped):
     def backward(self, node: Node, grad: Node, index: int) -> Node:
         return grad
 
+    def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node:
+        x = expand_dims(inputs[0], range(1, 1 + node.ndim - node.inputs[0].ndim))
+        return broadcast_to(x, self.batch_extents(inputs, mapped))
+
 
 def broadcast_to(x: Any, shape: Extent | Iterable[Extent]) -> Node:
     """`x` repeated to fill `shape`."""
     return BroadcastTo.to(shape, x)
 
 
+def batch_size(inputs: Sequence[Node], mapped: Sequence[bool]) -> Extent:
+    """The number of examples among a batching rule's inputs."""
+    return shape_of(inputs[mapped.index(True)])[0]
+
+
 def all_mapped(inputs: Sequence[Node], mapped: Sequence[bool]) -> list[Node]:
     """A batching rule's inputs, with the shared ones repeated along the batch axis."""
-    count = shape_of(inputs[mapped.index(True)])[0]
+    count = batch_size(inputs, mapped)
     pairs = zip(inputs, mapped, strict=True)
     return [x if has_axis else broadcast_to(x, (count, *shape_of(x))) for x, has_axis in pairs]
 
@@ -264,6 +298,9 @@ class Transpose(Op):
     def backward(self, node: Node, grad: Node, index: int) -> Node:
         return transpose(grad, [self.axes.index(axis) for axis in range(node.ndim)])
 
+    def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node:
+        return Transpose((0, *shifted(self.axes)))(inputs[0])
+
 
 def transpose(x: Any, axes: Sequence[int] | None = None) -> Node:
     """`x` with its axes in the given order; reversed by default."""
@@ -276,6 +313,11 @@ def swapaxes(x: Any, axis1: int, axis2: int) -> Node:
     x = as_node(x)
     first, second = normalise_axis(axis1, x.ndim), normalise_axis(axis2, x.ndim)
     return transpose(x, [{first: second, second: first}.get(i, i) for i in range(x.ndim)])
+
+
+def matrix_transpose(x: Any) -> Node:
+    """`x` with its last two axes swapped."""
+    return swapaxes(x, -1, -2)
 
 
 def moveaxis(x: Any, source: int | Sequence[int], destination: int | Sequence[int]) -> Node:
@@ -304,11 +346,14 @@ class ExpandDims(Op):
     def backward(self, node: Node, grad: Node, index: int) -> Node:
         return squeeze(grad, self.axes)
 
+    def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node:
+        return ExpandDims(shifted(self.axes))(inputs[0])
+
 
 def expand_dims(x: Any, axis: int | Sequence[int]) -> Node:
     """`x` with new axes of size 1 at the given places of the result."""
     x = as_node(x)
-    added = len(axis) if isinstance(axis, Sequence) else 1
+    added = len(axis) if isinstance(axis, Sized) else 1
     return ExpandDims(normalise_axes(axis, x.ndim + added))(x) if added else x
 
 
@@ -326,6 +371,9 @@ class Squeeze(Op):
 
     def backward(self, node: Node, grad: Node, index: int) -> Node:
         return expand_dims(grad, self.axes)
+
+    def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node:
+        return Squeeze(shifted(self.axes))(inputs[0])
 
 
 def squeeze(x: Any, axis: Axes = None) -> Node:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from numpy.typing import DTypeLike
+
 from autograd.graph import Node, as_node
 from autograd.ops import reduce
 from autograd.ops.arithmetic import maximum, sqrt, square
 from autograd.ops.elementwise import cast, where
-from autograd.ops.reduce import OverAxes, as_float
-from autograd.ops.shape import expand_dims, reshape, shape_of, squeeze
+from autograd.ops.reduce import OverAxes, as_float, in_dtype
+from autograd.ops.shape import expand_dims, held_to, shape_of, squeeze
 from autograd.shapes import Axes, ShapeError, normalise_axes
 
 
@@ -56,14 +58,28 @@ class Norm(OverAxes):
         return _root(total, self.order) if self.order > 0 else total ** (1 / self.order)
 
 
-def var(x: Any, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Node:
+def var(
+    x: Any,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+) -> Node:
     """The sum of squared deviations from the mean, over the count less `ddof`."""
-    return Var.over(as_float(x), axis, keepdims, ddof=float(ddof))
+    return Var.over(as_float(in_dtype(x, dtype)), axis, keepdims, ddof=float(ddof))
 
 
-def std(x: Any, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Node:
+def std(
+    x: Any,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+) -> Node:
     """The square root of `var`."""
-    return Std.over(as_float(x), axis, keepdims, ddof=float(ddof))
+    return Std.over(as_float(in_dtype(x, dtype)), axis, keepdims, ddof=float(ddof))
 
 
 def average(x: Any, axis: Axes = None, weights: Any = None, *, keepdims: bool = False) -> Node:
@@ -76,9 +92,8 @@ def average(x: Any, axis: Axes = None, weights: Any = None, *, keepdims: bool = 
         weights = expand_dims(weights, [other for other in range(x.ndim) if other not in axes])
     if weights.ndim != x.ndim:
         raise ShapeError(f"the weights {weights} fit neither {x} nor one axis of it")
-    # Reshaping refuses weights that would broadcast along a summed axis and be counted once.
-    sizes = zip(shape_of(x), shape_of(weights), strict=True)
-    weights = reshape(weights, [pair[i not in axes] for i, pair in enumerate(sizes)])
+    for summed in axes:  # a weight that broadcast here would be counted only once
+        weights = held_to(weights, summed, shape_of(x)[summed])
     total = reduce.sum(weights, axes, keepdims=keepdims)
     return reduce.sum(x * weights, axes, keepdims=keepdims) / total
 

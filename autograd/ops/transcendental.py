@@ -39,6 +39,20 @@ class Log1p(Elementwise):
         return 1 / (1 + node.inputs[0])
 
 
+class Log2(Elementwise):
+    ufunc = np.log2
+
+    def derivative(self, node: Node, index: int) -> Node:
+        return math.log2(math.e) / node.inputs[0]
+
+
+class Log10(Elementwise):
+    ufunc = np.log10
+
+    def derivative(self, node: Node, index: int) -> Node:
+        return math.log10(math.e) / node.inputs[0]
+
+
 class Sin(Elementwise):
     ufunc = np.sin
 
@@ -70,5 +84,5 @@ class Erf(Elementwise):
         return 2 / math.sqrt(math.pi) * exp(-(x * x))
 
 
-exp, expm1, log, log1p = Exp(), Expm1(), Log(), Log1p()
+exp, expm1, log, log1p, log2, log10 = Exp(), Expm1(), Log(), Log1p(), Log2(), Log10()
 sin, cos, tanh, erf = Sin(), Cos(), Tanh(), Erf()

@@ -101,8 +101,8 @@ def _softmax_logits(match: Match, node: Node) -> tuple[Node, tuple[int, ...]] | 
     if z is None:
         return None
     divisor = total = quotient[1]
-    if _only_adds_axes(divisor) and match.inputs(divisor, Op):
-        total = divisor.inputs[0]
+    while _only_adds_axes(total) and match.inputs(total, Op):
+        total = total.inputs[0]
     if not isinstance(total.op, Sum) or match.operand(match.operand(total, Sum), Exp) is not z:
         return None
     # Each total must meet the elements that it came from, which equal sizes do not prove.

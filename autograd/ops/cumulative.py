@@ -1,0 +1,122 @@
+"""Running sums and products. No rule for a product divides, so zeros are right at any order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from autograd.arrays import FLOAT32, FLOAT64, Array, DType
+from autograd.graph import Node, Op
+from autograd.ops.arithmetic import multiply
+from autograd.ops.elementwise import chain, where
+from autograd.ops.indexing import along, padded
+from autograd.ops.rearranging import flip
+from autograd.ops.reduce import Reduction, in_dtype, widened
+from autograd.ops.shape import (
+    all_mapped,
+    moveaxis,
+    positions_along,
+    product_of,
+    ravel,
+    reshape,
+    shape_of,
+)
+from autograd.shapes import Axes, Shape, normalise_axis
+
+
+class Running(Op):
+    """An op whose results along `axis` each depend on the inputs up to there."""
+
+    def __init__(self, axis: int) -> None:
+        self.axis = axis
+
+    @classmethod
+    def over(cls, x: Any, axis: int | None, dtype: DTypeLike | None) -> Node:
+        node = widened(in_dtype(x if axis is not None else ravel(x), dtype))
+        return in_dtype(cls(normalise_axis(axis or 0, node.ndim))(node), dtype)
+
+    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
+        return inputs[0].shape, inputs[0].dtype
+
+    def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node:
+        return self.replace(axis=self.axis + 1)(*all_mapped(inputs, mapped))
+
+
+class CumSum(Running):
+    def forward(self, *arrays: Array) -> Array:
+        x = arrays[0]
+        totals = np.cumsum(x, self.axis, FLOAT64 if x.dtype == FLOAT32 else x.dtype)
+        return totals.astype(x.dtype, copy=False)
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        return flip(self(flip(grad, self.axis)), self.axis)
+
+
+class CumProd(Running):
+    def forward(self, *arrays: Array) -> Array:
+        return np.cumprod(arrays[0], self.axis)
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        return chain(_carried_back(node.inputs[0], grad, self.axis), _delayed(node, self.axis, 1))
+
+
+class Recurrence(Running):
+    """y[i] = a[i] * y[i - 1] + b[i], which is the derivative of CumProd, and of itself."""
+
+    def forward(self, *arrays: Array) -> Array:
+        factors, totals = (np.moveaxis(x, self.axis, 0).copy() for x in arrays)
+        reach = 1
+        while reach < len(totals):  # each round doubles the stretch that a total covers
+            totals[reach:] += chain.forward(totals[:-reach], factors[reach:])
+            factors[reach:] = factors[reach:] * factors[:-reach]
+            reach *= 2
+        return np.moveaxis(totals, 0, self.axis)
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        carried = _carried_back(node.inputs[0], grad, self.axis)
+        return carried if index == 1 else chain(carried, _delayed(node, self.axis, 0))
+
+
+def _delayed(x: Node, axis: int, first: int) -> Node:
+    """`x` moved one place along an axis, with `first` entering at the front."""
+    longer = padded(x, [(int(i == axis), 0) for i in range(x.ndim)])
+    moved = along(longer, axis, slice(-1))
+    return where(positions_along(x, axis) == 0, first, moved) if first else moved
+
+
+def _carried_back(factors: Node, grad: Node, axis: int) -> Node:
+    """r[i] = grad[i] + factors[i + 1] * r[i + 1]."""
+    return flip(Recurrence(axis)(_delayed(flip(factors, axis), axis, 0), flip(grad, axis)), axis)
+
+
+class Prod(Reduction):
+    combine = multiply
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        # An element's slope is the product of those before it, times that of those after it.
+        front = range(len(self.axes))
+        x = moveaxis(node.inputs[0], self.axes, front)
+        sizes = shape_of(x)
+        lines = reshape(x, (product_of(sizes[: len(front)]), *sizes[len(front) :]))
+        before, after = (_delayed(CumProd(0)(line), 0, 1) for line in (lines, flip(lines, 0)))
+        others = reshape(before * flip(after, 0), sizes)
+        return chain(self.realign(grad), moveaxis(others, front, self.axes))
+
+
+def prod(
+    x: Any, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Node:
+    return in_dtype(Prod.over(widened(in_dtype(x, dtype)), axis, keepdims), dtype)
+
+
+def cumsum(x: Any, axis: int | None = None, dtype: DTypeLike | None = None) -> Node:
+    """Running totals along `axis`; with None, of the flattened `x`."""
+    return CumSum.over(x, axis, dtype)
+
+
+def cumprod(x: Any, axis: int | None = None, dtype: DTypeLike | None = None) -> Node:
+    """Running products along `axis`; with None, of the flattened `x`."""
+    return CumProd.over(x, axis, dtype)

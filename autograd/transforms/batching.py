@@ -1,0 +1,183 @@
+"""vmap: the graph for one example, rewritten by each op's `batch` rule for many at once."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd import trees
+from autograd.arrays import Array, DType
+from autograd.backward import apply_rule, has_own_rule
+from autograd.graph import Node, Op, ancestors_first, topological_order, with_inputs
+from autograd.interpreter import apply
+from autograd.leaves import Placeholder
+from autograd.ops import reduce
+from autograd.ops.random import RandomState
+from autograd.ops.shape import (
+    Extent,
+    Shaped,
+    broadcast_to,
+    held_to,
+    moveaxis,
+    shape_of,
+)
+from autograd.provenance import on_behalf_of
+from autograd.shapes import Shape, ShapeError
+from autograd.transforms.tracing import Trace, as_nodes
+
+
+def batched(outputs: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
+    """`outputs` for a batch. Each replacement and result has a new first axis, or is shared."""
+    done = dict(replacements)
+
+    def parents(node: Node) -> Sequence[Node]:
+        if node in done:
+            return ()
+        expansion = _expansion_to_batch(node)
+        return node.inputs if expansion is None else (*node.inputs, expansion)
+
+    for node in ancestors_first(outputs, parents):
+        if node not in done:
+            done[node] = _batched_node(node, done)
+    return [done[node] for node in outputs]
+
+
+def _expansion_to_batch(node: Node) -> Node | None:
+    """A composite's expansion, unless it has a rule of its own for batches or for derivatives."""
+    return node.expansion if type(node.op).batch is Op.batch and not has_own_rule(node.op) else None
+
+
+def _batched_node(node: Node, done: Mapping[Node, Node]) -> Node:
+    inputs = [done[parent] for parent in node.inputs]
+    mapped = [new.ndim > old.ndim for new, old in zip(inputs, node.inputs, strict=True)]
+    if not any(mapped):
+        return with_inputs(node, inputs)
+    if isinstance(node.op, Shaped) and any(mapped[len(node.op.operands(inputs)) :]):
+        raise ShapeError(f"vmap cannot give each example its own shape for {node}")
+    if (expansion := _expansion_to_batch(node)) is not None:
+        return done[expansion]
+    with on_behalf_of(node):
+        result = node.op.batch(node, inputs, mapped)
+        if result is None:
+            fallback = Looped if node.expansion is None else Expanded
+            result = fallback(node.op, tuple(mapped))(*inputs)
+    if result not in set(inputs):
+        result.name = node.name
+    return result
+
+
+def with_batch_axis(result: Node, example: Node, count: Extent) -> Node:
+    """What `example` became in a batch, repeated if all examples share it."""
+    shared = result.ndim == example.ndim
+    return broadcast_to(result, (count, *shape_of(result))) if shared else result
+
+
+class Mapped(Op):
+    """An op that has no batching rule, over a batch. Its derivative rule is batched in turn."""
+
+    def __init__(self, op: Op, mapped: tuple[bool, ...]) -> None:
+        self.op, self.mapped = op, mapped
+
+    @property
+    def name(self) -> str:
+        return f"vmap({self.op.name})"
+
+    def example(self, inputs: Sequence[Any]) -> Node:
+        """The op on placeholders for one example of `inputs`, which are nodes or arrays."""
+        pairs = zip(inputs, self.mapped, strict=True)
+        return Node(self.op, tuple([Placeholder(x.shape[m:], x.dtype, None) for x, m in pairs]))
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node | None:
+        example = self.example(node.inputs)
+        seed = Placeholder(example.shape, example.dtype, None)
+        rule = apply_rule(example, seed, index)
+        if rule is None:
+            return None
+        inputs = dict(zip(example.inputs, node.inputs, strict=True))
+        (result,) = batched([rule], {**inputs, example: node, seed: grad})
+        result = with_batch_axis(result, rule, shape_of(node)[0])
+        return result if self.mapped[index] else reduce.sum(result, 0)
+
+
+class Looped(Mapped):
+    """A primitive, run once for each example."""
+
+    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
+        example = self.example(inputs)
+        return (inputs[self.mapped.index(True)].shape[0], *example.shape), example.dtype
+
+    def forward(self, *arrays: Array) -> Array:
+        example = self.example(arrays)
+        pairs = list(zip(arrays, self.mapped, strict=True))
+        shape: Any = len(arrays[self.mapped.index(True)]), *example.shape
+        result: Array = np.empty(shape, example.dtype)
+        for row in range(len(result)):
+            result[row] = apply(example, [x[row, ...] if m else x for x, m in pairs])
+        return result
+
+
+class Expanded(Mapped):
+    """A composite, whose expansion is batched while its own derivative rule is kept."""
+
+    def expand(self, *inputs: Node) -> Node:
+        example = self.example(inputs)
+        assert example.expansion is not None
+        (result,) = batched([example.expansion], dict(zip(example.inputs, inputs, strict=True)))
+        return with_batch_axis(result, example, shape_of(inputs[self.mapped.index(True)])[0])
+
+
+def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+    """`f` applied to each slice of its arguments, with the results stacked, as one graph.
+
+    `in_axes` gives the axis to map over, or None for an argument that all examples share: one
+    value, or containers shaped like the arguments. Keyword arguments are mapped over axis 0.
+    `out_axes` places the batch axis in the results.
+    """
+
+    @functools.wraps(f)
+    def mapped(*arguments: Any, **options: Any) -> Any:
+        trace, given = Trace(arguments, options), (arguments, options)
+        axes = trees.leaves_at(given, (in_axes, 0), "vmap's in_axes", spread=True)
+        batches: dict[Node, Node] = {}
+        examples = trees.leaves(given)
+        for place, axis in enumerate(axes):
+            if axis is not None:
+                batch = moveaxis(trace.node_for(examples[place]), axis, 0)
+                examples[place] = Placeholder(batch.shape[1:], batch.dtype, None)
+                batches[examples[place]] = batch
+        count = _common_size(list(batches.values()))
+        batches = {example: held_to(batch, 0, count) for example, batch in batches.items()}
+
+        first_stream = next(RandomState.serials)
+        outputs = as_nodes(trace.call(f, *trees.with_leaves(given, examples)))
+        for node in topological_order(outputs):  # as in a loop, each example draws for itself
+            if isinstance(node, RandomState) and node.serial > first_stream:
+                batches[node] = node.branched(count)
+
+        leaves = trees.leaves(outputs)
+        places = trees.leaves_at(outputs, out_axes, "vmap's out_axes", spread=True)
+        results = map(functools.partial(_placed, count), batched(leaves, batches), leaves, places)
+        return trace.finish(trees.with_leaves(outputs, results), lambda results: results)
+
+    return mapped
+
+
+def _common_size(batches: Sequence[Node]) -> Extent:
+    if not batches:
+        raise ValueError("vmap needs at least one argument to map over")
+    known = {batch.shape[0] for batch in batches} - {None}
+    if len(known) > 1:
+        sizes = ", ".join(str(batch.shape[0]) for batch in batches)
+        raise ShapeError(f"vmap's mapped axes must have equal sizes, not {sizes}")
+    return known.pop() if known else shape_of(batches[0])[0]  # type: ignore[return-value]
+
+
+def _placed(count: Extent, result: Node, example: Node, axis: int | None) -> Node:
+    if axis is not None:
+        return moveaxis(with_batch_axis(result, example, count), 0, axis)
+    if result.ndim > example.ndim:
+        raise ValueError(f"out_axes is None for {example}, which differs between examples")
+    return result

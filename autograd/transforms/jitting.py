@@ -1,0 +1,138 @@
+"""jit: a Python function traced once for each signature, and run as compiled code."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any
+
+import numpy as np
+
+from autograd import trees
+from autograd.arrays import as_array, as_dtype
+from autograd.function import function
+from autograd.graph import Node, topological_order
+from autograd.leaves import Placeholder
+from autograd.transforms.tracing import Trace, as_nodes, tracing
+
+_MOST_SIGNATURES = 256
+
+
+class _Static:
+    """An argument that is passed to the function as it is, and so belongs to the signature."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _is_traced(leaf: Any) -> bool:
+    return type(leaf) in (int, float) or hasattr(leaf, "__array__")
+
+
+def _describe(leaf: Any) -> Any:
+    if type(leaf) is np.ndarray:
+        return leaf.shape, leaf.dtype
+    if type(leaf) in (int, float):
+        return type(leaf)
+    if isinstance(leaf, Node):
+        return Node
+    if isinstance(leaf, _Static):
+        return trees.structure(leaf.value, _by_value)
+    return _describe(as_array(leaf, what="an argument")) if _is_traced(leaf) else _by_value(leaf)
+
+
+def _by_value(value: Any) -> Hashable:
+    if isinstance(value, Node) or not isinstance(value, Hashable):
+        raise TypeError(
+            f"jit's arguments are arrays, numbers, containers of them, or static values that can "
+            f"be hashed; not {value!r:.200}"
+        )
+    return type(value), value
+
+
+def _placeholder_for(leaf: Any) -> Placeholder:
+    array = as_array(leaf, what="an argument")
+    node = Placeholder(array.shape, as_dtype(array.dtype), None)
+    node.weak = type(leaf) in (int, float)
+    return node
+
+
+def _compiled(f: Callable[..., Any], given: Any) -> tuple[Callable[..., Any], list[int]] | None:
+    """`f` compiled for arguments like these, and which of their leaves it takes.
+
+    None if `f` must stay a graph, because a node comes in or it uses a placeholder of its own.
+    """
+    leaves = trees.leaves(given)
+    if any(isinstance(leaf, Node) for leaf in leaves):
+        return None
+    inputs = {i: _placeholder_for(leaf) for i, leaf in enumerate(leaves) if _is_traced(leaf)}
+    passed = [x.value if isinstance(x, _Static) else inputs.get(i, x) for i, x in enumerate(leaves)]
+    outputs = as_nodes(Trace().call(f, *trees.with_leaves(given, passed)))
+    used = {node for node in topological_order(outputs) if isinstance(node, Placeholder)}
+    if not used <= set(inputs.values()):
+        return None
+    return function(list(inputs.values()), outputs), list(inputs)
+
+
+def _static_keys(f: Callable[..., Any], numbers: Any, names: Any) -> set[int | str]:
+    """The positions and names of the static parameters, however each was given."""
+    keys = {
+        key
+        for some in (numbers, names)
+        for key in ([some] if isinstance(some, int | str) else some)
+    }
+    for position, parameter in enumerate(inspect.signature(f).parameters.values() if keys else ()):
+        if parameter.kind == parameter.POSITIONAL_OR_KEYWORD and keys & {position, parameter.name}:
+            keys |= {position, parameter.name}
+    return keys
+
+
+def jit(
+    f: Callable[..., Any],
+    static_argnums: int | Iterable[int] = (),
+    static_argnames: str | Iterable[str] = (),
+) -> Callable[..., Any]:
+    """`f`, traced and compiled once for each combination of shapes, dtypes and static values.
+
+    Arrays that `f` closes over are frozen at that moment; variables are read on every call.
+    Booleans, strings and other objects are static, as are the arguments named here.
+    """
+    static = _static_keys(f, static_argnums, static_argnames)
+    compiled: dict[Hashable, Any] = {}
+    for_arrays: dict[Hashable, Callable[..., Any]] = {}  # a short cut, for plain arrays alone
+
+    @functools.wraps(f)
+    def jitted(*arguments: Any, **options: Any) -> Any:
+        if tracing.get():  # an enclosing transform needs the whole graph
+            return f(*arguments, **options)
+        shortcut: Any = None if options else ()
+        for x in () if options else arguments:
+            if type(x) is not np.ndarray:
+                shortcut = None
+                break
+            shortcut += x.shape, x.dtype
+        if (known := for_arrays.get(shortcut)) is not None:
+            return known(*arguments)
+
+        given = (
+            [
+                _Static(x) if i in static or i - len(arguments) in static else x
+                for i, x in enumerate(arguments)
+            ],
+            {name: _Static(x) if name in static else x for name, x in options.items()},
+        )
+        signature = trees.structure(given, _describe)
+        entry = compiled.get(signature) or _compiled(f, given)
+        if entry is None:
+            return f(*arguments, **options)
+        if signature not in compiled and len(compiled) >= _MOST_SIGNATURES:
+            compiled.clear()
+            for_arrays.clear()
+        compiled[signature] = entry
+        if shortcut is not None and not static:
+            for_arrays[shortcut] = entry[0]
+        leaves = trees.leaves(given)
+        return entry[0](*[leaves[i] for i in entry[1]])
+
+    return jitted

@@ -1,0 +1,123 @@
+"""What the transforms share: arrays become nodes, and results become arrays where they can."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+from autograd import trees
+from autograd.arrays import FLOAT64, Array, as_array
+from autograd.graph import Constant, Leaf, Node, as_node, substitute, topological_order
+from autograd.interpreter import Interpreted, is_built_in, random_updates
+from autograd.leaves import Placeholder, Variable, constant
+from autograd.ops.elementwise import cast, identity
+from autograd.ops.random import RandomState
+
+#: Whether a transform is calling its function at this moment.
+tracing: ContextVar[bool] = ContextVar("tracing", default=False)
+
+#: Builds a transform's results from the nodes of a trace, in the containers they were given in.
+Derive = Callable[[Any], Any]
+
+_LARGEST_REMEMBERED_GRAPH, _MOST_PROGRAMS = 2000, 64
+_programs: dict[Hashable, tuple[Any, Interpreted]] = {}
+
+
+class Trace:
+    """One call of a transformed function, with these arguments."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self.values: dict[Placeholder, Array] = {}
+        self.symbolic = any(isinstance(leaf, Node) for leaf in trees.leaves(arguments))
+
+    def node_for(self, value: Any, floating: bool = False) -> Node:
+        """A new node for an argument, so that nested derivatives never share their variable."""
+        if isinstance(value, Node):
+            widen = floating and value.dtype.kind != "f"
+            return cast(value, FLOAT64) if widen else identity(value)
+        array = as_array(value, what="an argument")
+        if floating and array.dtype.kind != "f":
+            array = array.astype(FLOAT64)
+        node = Placeholder(array.shape, array.dtype, None)
+        self.values[node] = array
+        return node
+
+    def call(self, f: Callable[..., Any], arguments: Sequence[Any], options: dict[str, Any]) -> Any:
+        token = tracing.set(True)
+        try:
+            return f(*arguments, **options)
+        finally:
+            tracing.reset(token)
+
+    def is_open(self, order: Sequence[Node]) -> bool:
+        """Whether someone outside may yet feed these nodes, or differentiate through them."""
+        return self.symbolic or any(
+            node not in self.values and not isinstance(node, RandomState)
+            for node in order
+            if not node.inputs and isinstance(node, Placeholder | Variable)
+        )
+
+    def finish(self, traced: Any, derive: Derive, recipe: Hashable = None) -> Any:
+        """`derive(traced)`, as nodes if the trace is open, and otherwise as arrays.
+
+        A `recipe` says which `derive` this is. The program is then kept for equal graphs, and
+        most calls cost only the trace and the arithmetic.
+        """
+        order = topological_order(traced)
+        if self.is_open(order):
+            return substitute(derive(traced), {x: constant(a) for x, a in self.values.items()})
+        if recipe is None or (key := _fingerprint(traced, order)) is None:
+            results, program = _prepare(derive(traced), list(self.values))
+            return trees.with_leaves(results, program.run([*self.values.values()]))
+
+        leaves = [node for node in order if node in self.values or _is_data(node)]
+        entry = _programs.get((recipe, key))
+        if entry is None:
+            fed = {x: Placeholder(x.shape, x.dtype, None) for x in leaves if _is_data(x)}
+            inputs = [fed.get(x, x) for x in leaves]
+            entry = _prepare(derive(substitute(traced, fed)), inputs)
+            if len(_programs) >= _MOST_PROGRAMS:
+                _programs.clear()
+            _programs[recipe, key] = entry
+        arrays = [x.value if isinstance(x, Constant) else self.values[x] for x in leaves]  # type: ignore[index]
+        return trees.with_leaves(entry[0], entry[1].run(arrays))
+
+
+def as_nodes(tree: Any) -> Any:
+    """What a function returned, with its numbers and arrays as constants."""
+    return trees.map_leaves(as_node, tree)
+
+
+def _prepare(results: Any, inputs: Sequence[Any]) -> tuple[Any, Interpreted]:
+    updates = random_updates(topological_order(results))
+    return results, Interpreted(trees.leaves(results), updates, {x: x.shape for x in inputs})
+
+
+def _is_data(node: Node) -> bool:
+    """Whether a kept program takes this node as an input. Rules do look at scalars' values."""
+    return isinstance(node, Constant) and node.shape != ()
+
+
+def _fingerprint(traced: Any, order: list[Node]) -> Hashable:
+    """A key that equal graphs share, or None for one whose program is not to be kept."""
+    if len(order) > _LARGEST_REMEMBERED_GRAPH:
+        return None
+    places = {node: place for place, node in enumerate(order)}
+    parts: list[Any] = [trees.structure(traced, places.__getitem__)]
+    for node in order:
+        kind = type(node.op)
+        if not isinstance(node, Leaf):
+            if not is_built_in(node.op):
+                return None  # a user's rules may read anything
+            inputs = tuple(map(places.__getitem__, node.inputs))
+            parts.append(
+                (kind, inputs, node.source, node.name, node.inner, *vars(node.op).values())
+            )
+        elif isinstance(node, RandomState):
+            return None
+        elif isinstance(node, Constant) and not node.shape:
+            parts.append((node.dtype, node.value.tobytes(), node.literal))
+        else:
+            parts.append((node.dtype, node.shape))
+    return tuple(parts)
