@@ -173,7 +173,7 @@ class _Trial:
         self.claim, scale = claim, scale_of(claim.x)
         self.directions: list[Array] = []
         if every_entry:
-            self.comparisons = [claim.at(position, scale) for position in np.flatnonzero(scale)]
+            self.comparisons = [claim.at(at, scale) for at in np.flatnonzero(scale).tolist()]
         else:
             self.directions = [scale * random_weights(scale.shape, rng) for _ in range(DIRECTIONS)]
             self.comparisons = [claim.along(direction) for direction in self.directions]

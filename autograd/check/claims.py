@@ -67,10 +67,10 @@ class Claim:
             bool(slope.kinked[used].any()),
         )
 
-    def at(self, position: int | np.integer, scale: Array) -> Comparison:
+    def at(self, position: int, scale: Array) -> Comparison:
         """Compare one entry, counted in row-major order, with steps in proportion to `scale`."""
         length = float(scale.flat[position])
-        found = self.along(_only(scale, [position]))
+        found = self.along(_only(scale, position))
         entry = tuple(map(int, np.unravel_index(position, self.x.shape)))
         slopes = found.backprop / length, found.measured / length, found.allowed / abs(length)
         return Comparison(*slopes, found.kinked, entry)
@@ -81,10 +81,12 @@ class Claim:
         while len(suspects) > 64:
             halves = np.array_split(suspects, 2)
             suspects = max(halves, key=lambda half: self.along(_only(direction, half)).severity)
-        return max((self.at(at, direction) for at in suspects), key=lambda found: found.severity)
+        return max(
+            (self.at(at, direction) for at in suspects.tolist()), key=lambda found: found.severity
+        )
 
 
-def _only(direction: Array, positions: Array | list[int | np.integer]) -> Array:
+def _only(direction: Array, positions: Array | int) -> Array:
     """`direction`, with zeros outside `positions`."""
     part = np.zeros(direction.shape)
     part.flat[positions] = direction.flat[positions]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from nn.drawing import style
 
@@ -31,7 +31,9 @@ class Canvas:
         name = next(self._names)
         self.graph.node(name, style.label(*lines), pos=_point(place), shape="plain", **look)
 
-    def join(self, tail: str, head: str, arrow: bool = True, bow: float = 0, **look: str) -> None:
+    def join(
+        self, tail: str, head: str, look: Mapping[str, str], arrow: bool = True, bow: float = 0
+    ) -> None:
         """Draw a line between two circles. It bulges by `bow` to its left."""
         (start, start_radius), (end, end_radius) = self._circles[tail], self._circles[head]
         middle = (start + end) / 2 + 2j * bow * _towards(start, end)

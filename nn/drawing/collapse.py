@@ -10,6 +10,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from nn import checks
 from nn.drawing.style import counted
 
 #: What is drawn in full unless the user asks for more.
@@ -65,6 +66,10 @@ def collapse(
     vertices: Sequence[Vertex], depth: int | None, most_nodes: int | None, noun: str = "node"
 ) -> Collapsed:
     """Show `depth` levels of scopes, or fewer if that leaves too much to read."""
+    if depth is not None:
+        checks.count(depth, "depth", least=0)
+    if most_nodes is not None:
+        checks.count(most_nodes, "max_nodes", least=2)
     deepest = max(len(vertex.scope) for vertex in vertices)
     asked = level = deepest if depth is None else min(depth, deepest)
     while True:

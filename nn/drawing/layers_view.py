@@ -40,7 +40,7 @@ def layers_graph(
         name = text(layer.name, 14 if len(layer.name) < 4 else 11, face="i")
         circles[layer] = canvas.circle(place, RADIUS, name * inside, layer.kind)
         lines = [name] * (not inside) + captions[layer]
-        canvas.write(place - 1j * (RADIUS + 3 + 6 * len(lines)), *lines, backed=True)
+        canvas.write(place - 1j * (RADIUS + 3 + 6 * len(lines)), *lines)
 
     for layer, place in places.items():
         for source, weights in layer.weighted:
@@ -48,22 +48,22 @@ def layers_graph(
                 continue
             turning = places[source].real == place.real
             # At a turn the edge swings outwards, around the caption.
-            bow = (44 if place.real > 0 else -44) if turning else 0
+            bow = (74 if place.real > 0 else -74) if turning else 0
             bow = bow or 36 * (layer.depth - source.depth > 1)
-            canvas.join(circles[source], circles[layer], bow=bow, penwidth="1.2")
+            canvas.join(circles[source], circles[layer], {"penwidth": "1.2"}, bow=bow)
             along = (place - places[source]) / abs(place - places[source])
             middle = (places[source] + place) / 2 + 1j * along * bow
-            middle += 0.6 * bow if turning else 16j
+            middle += 0.45 * bow if turning else 16j
             shape = style.shape_text(weights.operand.shape)
             canvas.write(middle, text(names[weights.product], 12, face="i"), note(shape))
             if loss is not None:
                 flow = readings.flow_style(source.gradient, loss_value)
-                back = -0.6 * bow if turning else 12 if along.real > 0 else -12
-                canvas.join(circles[layer], circles[source], bow=back, **flow)
+                back = -0.75 * bow if turning else 12 if along.real > 0 else -12
+                canvas.join(circles[layer], circles[source], flow, bow=back)
         for source in layer.skipped:
             if source in places:
                 bow = 42 if place.real >= places[source].real else -42
-                canvas.join(circles[source], circles[layer], bow=bow, style="dashed")
+                canvas.join(circles[source], circles[layer], {"style": "dashed"}, bow=bow)
     if hidden > 0:
         before, after = (places[layer] for layer in layers[MOST_LAYERS // 2 - 1 :][:2])
         canvas.write((before + after) / 2 + 40 * (before.real == after.real), text("· · ·", 18))
@@ -71,10 +71,10 @@ def layers_graph(
 
 
 def _weight_name(weights: Weights) -> str:
-    """The weights' own name, but W2 for the `layer2/weight` of a model."""
+    """The weights' own name, but W₂ for the `layer2/weight` of a model."""
     scope, _, name = weights.name.partition("/")
     count = scope.removeprefix("layer")
-    return f"W{count}" if name == "weight" and count.isdigit() else weights.name
+    return style.subscripted("W", count) if name == "weight" and count.isdigit() else weights.name
 
 
 def _caption(layer: Layer, loss: Any) -> list[str]:
@@ -86,7 +86,8 @@ def _caption(layer: Layer, loss: Any) -> list[str]:
         lines += [readings.warning(readings.trouble(layer.value))]
     if layer.gradient is not None:
         lines += [note(_brief(layer.gradient, True), style.GRADIENT)]
-        lines += [readings.warning(readings.gradient_trouble(layer.gradient, loss), True)]
+        trouble = readings.gradient_trouble(layer.gradient, loss)
+        lines += [trouble and text(trouble, 9, style.GRADIENT, "b")]
     return [line for line in lines if line]
 
 

@@ -10,14 +10,14 @@ import numpy as np
 
 import autograd as ag
 from nn.drawing import readings
-from nn.drawing.style import shortened
+from nn.drawing.style import shortened, subscripted
 
 #: The ops that may finish an output layer; whatever follows them belongs to the loss.
-_OUTPUT_UNITS = (ag.Sigmoid, ag.Softmax, ag.LogSoftmax, ag.Tanh, ag.ReLU, ag.Softplus)
+_OUTPUT_UNITS = (ag.Sigmoid, ag.Softmax, ag.Tanh, ag.ReLU, ag.Softplus)
 
 
 class Weights(NamedTuple):
-    """The op `product` applies the array `operand`, which is `leaf` or a view of it, to `source`."""
+    """The node `product` applies `operand`, which is `leaf` or a view of it, to `source`."""
 
     product: ag.Node
     source: ag.Node
@@ -61,7 +61,7 @@ class Layer:
     def first_example(self, array: ag.Array) -> ag.Array:
         """One number for each unit, from an array shaped like this layer's."""
         rows = array.T if self.in_columns else array
-        return rows.reshape(-1, self.width or rows.shape[-1])[0]
+        return np.asarray(rows.reshape(-1, self.width or rows.shape[-1])[0])
 
 
 def find_layers(outputs: Sequence[ag.Node], activations: Mapping[ag.Node, str]) -> list[Layer]:
@@ -136,7 +136,7 @@ def _connect(
         return node in weights or (node in layers and node is not layer.node)
 
     between = ag.topological_order(layer.node, lambda n: () if is_boundary(n) else n.inputs)
-    steps = []  # the ops that act on the weighted sum
+    steps: list[str] = []  # the ops that act on the weighted sum
     reached = set()
     for node in between:
         if node in layers and node is not layer.node:
@@ -171,7 +171,7 @@ def _name(layers: list[Layer]) -> None:
     for kind, letter in (("input", "x"), ("op", "h"), ("output", "ŷ")):
         alike = [layer for layer in layers if layer.kind == kind]
         for count, layer in enumerate(alike, 1):
-            default = letter + str(count) * (len(alike) > 1)
+            default = subscripted(letter, count) if len(alike) > 1 else letter
             layer.name = shortened(layer.node.name or layer.name or default)
 
 

@@ -63,7 +63,7 @@ def neurons_graph(
         largest = readings.peak(np.nan_to_num([edge[0] for edge in edges], posinf=0, neginf=0))
         # The strongest edges come last, to lie on top.
         for weight, (tail, start), (head, end), bow in sorted(edges, key=lambda e: abs(e[0])):
-            canvas.join(tail, head, arrow=False, bow=8 * bow, **_edge_style(weight, largest))
+            canvas.join(tail, head, _edge_style(weight, largest), arrow=False, bow=8 * bow)
             if numbered and pieces == 1:
                 canvas.write(
                     start + 0.3 * (end - start), note(number(weight), style.INK), backed=True
@@ -104,9 +104,9 @@ def _add_units(
             words = number(value)
             inside = text(words, 9 if len(words) < 6 else 7, style.VALUE)
             kind = kind if np.isfinite(value) else "broken"
-        elif len(layer.name) <= 2:
+        elif len(letter := layer.name.rstrip(style.SUBSCRIPTS)) == 1:
             index = f"<sub>{text(str(unit + 1), 8)}</sub>" * (len(slots) > 1)
-            inside = text(layer.name.rstrip("0123456789") or layer.name, 12, face="i") + index
+            inside = text(letter, 12, face="i") + index
         units[unit] = canvas.circle(place, RADIUS, inside, kind), place
         if layer.gradient is not None and layer.gradient.size:
             gradient = text(number(layer.first_example(layer.gradient)[unit]), 8, style.GRADIENT)
@@ -148,13 +148,13 @@ def _edge_style(weight: float, largest: float) -> dict[str, str]:
 
 def _captions(layers: Sequence[Layer], backward: bool) -> list[str]:
     signs = [
-        text("— ", 12, colour, "b") + note(words)
+        text("— ", 12, colour, "b") + note(f"{words} weight")
         for colour, words in ((style.POSITIVE, "positive"), (style.NEGATIVE, "negative"))
     ]
     first = layers[0]
     several = first.value is not None and first.value.size > (first.width or 0)
     return [
-        style.table([[*signs, note("width: size of the weight within its layer")]], 3),
+        note("    ").join([*signs, note("wider: larger within its layer")]),
         readings.key(first.value is not None, backward),
         note("The numbers are those of the first example.") * several,
         note("Skip connections are not shown.") * any(layer.skipped for layer in layers),
@@ -183,15 +183,12 @@ def unit_graph(
         inputs = source.first_example(found[0])
         total, output = (layer.first_example(array)[index] for array in found[1:])
 
-    canvas = Canvas([readings.key(feed is not None, False)])
+    canvas = Canvas([])
 
     def add(place: complex, name: str, kind: str, value: Any, **look: str) -> str:
         if value is not None:
             canvas.write(place - 30j, text(number(value), 10, style.VALUE))
         return canvas.circle(place, 20, name, kind, **look)
-
-    def indexed(letter: str, row: int) -> str:
-        return text(letter, 14, face="i") + f"<sub>{text(str(row + 1), 9)}</sub>"
 
     slots = _slots(len(weights))
     sum_node = add(210, text("Σ", 16), "op", None)
@@ -203,19 +200,24 @@ def unit_graph(
                 place, text("· · ·", face="b"), note(f"{len(weights) - len(slots) + 1:,} more")
             )
             continue
-        start = add(place, indexed("x", row), "input", None if inputs is None else inputs[row])
-        canvas.join(start, sum_node, **_edge_style(weights[row], largest))
-        words = indexed("w", row) + text(f" = {number(weights[row])}", 10)
+        start = add(
+            place,
+            text(style.subscripted("x", row + 1), 14, face="i"),
+            "input",
+            None if inputs is None else inputs[row],
+        )
+        canvas.join(start, sum_node, _edge_style(weights[row], largest))
+        words = text(style.subscripted("w", row + 1), face="i") + text(f" = {number(weights[row])}")
         canvas.write(place + 0.42 * (210 - place), words, backed=True)
     if biases is not None:
         bias = add(210 + 90j, text("b", 14, face="i"), "variable", None)
-        canvas.join(bias, sum_node, **_edge_style(biases[index], largest))
+        canvas.join(bias, sum_node, _edge_style(biases[index], largest))
         canvas.write(210 + 120j, text(number(biases[index]), 10))
     function = add(320, text("f", 14, face="i"), "op", None, shape="box")
     canvas.write(320 + 31j, note(layer.activation or "linear"))
     canvas.write(265 + 11j, text("z", 14, face="i"))
     if total is not None:
         canvas.write(265 - 11j, text(number(total), 10, style.VALUE))
-    canvas.join(sum_node, function)
-    canvas.join(function, add(420, text("f(z)", 12, face="i"), "output", output))
+    canvas.join(sum_node, function, {})
+    canvas.join(function, add(420, text("f(z)", 12, face="i"), "output", output), {})
     return canvas.graph

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import autograd as ag
 from nn.drawing import readings, style
 from nn.drawing.collapse import RUNS
 from nn.drawing.render import PATIENCE, Drawing
-from nn.drawing.scene import Scene, derivative_order
+from nn.drawing.scene import Scene
 from nn.drawing.style import label, note, text
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 MOST_OUTPUTS = 12
 DIRECTIONS = {"up": "BT", "right": "LR"}
 BOX = {"shape": "box", "margin": "0.1,0.04", "width": "0.8", "height": "0.3"}
+PILE = {"shape": "box3d", "margin": "0.16,0.1"}
 
 
 def layered_graph(captions: Iterable[str], direction: str) -> graphviz.Digraph:
@@ -43,17 +44,31 @@ def _ops_graph(scene: Scene, direction: str) -> graphviz.Digraph:
     graph = layered_graph([key, remark and note(remark)], direction)
     # With few outputs, each gets a circle that bears its name.
     ends = scene.outputs if len(scene.outputs) <= MOST_OUTPUTS else []
-    ends = [(name, node) for name, node in ends if node.inputs or name != node.name]
+    ends = [(name, node) for name, node in ends if not isinstance(node, ag.Leaf)]
     named_at_end = {node for name, node in ends if name == node.name}
+    groups = scene.collapsed.groups
     looks = [_look(scene, at, node in named_at_end) for at, node in enumerate(scene.faces)]
-    _add_in_clusters(graph, [group.scope for group in scene.collapsed.groups], looks)
+    # A bare number is written again beside each reader, instead of being wired across the page.
+    read = {parent for parent, _ in scene.collapsed.links if scene.is_aside(parent)}
+    placed = {
+        f"n{at}": (groups[at].scope, looks[at]) for at in range(len(groups)) if at not in read
+    }
+    for parent, child in scene.collapsed.links:
+        if parent in read:
+            placed[f"n{parent}_{child}"] = groups[child].scope, looks[parent]
+    _add_in_clusters(graph, placed)
 
     fanning = Counter(parent for parent, _ in scene.flows)
     for pair, links in scene.collapsed.links.items():
-        tail, head, suffix = f"n{pair[0]}", f"n{pair[1]}", f"{pair[0]}_{pair[1]}"
-        repeated = all(scene.collapsed.groups[at].single for at in pair) and len(links) > 1
-        times = {"label": label(note(f" ×{len(links)}"))} if repeated else {}
-        graph.edge(tail, head, id=f"f{suffix}", **times)
+        suffix = f"{pair[0]}_{pair[1]}"
+        tail, head = f"n{suffix if pair[0] in read else pair[0]}", f"n{pair[1]}"
+        # Heavy edges come out straight, which puts the computation in a line with data beside it.
+        edge = {"weight": "4" if scene.faces[pair[0]].inputs else "1"}
+        if groups[pair[1]].scope not in ((), groups[pair[0]].scope) and scene.faces[pair[0]].inputs:
+            edge["minlen"] = "2"  # room for the weights, so that clusters stack and do not stagger
+        if len(links) > 1 and all(groups[at].single for at in pair):
+            edge["label"] = label(note(f" {style.TIMES}{len(links)} "))
+        graph.edge(tail, head, id=f"f{suffix}", **edge)
         if pair in scene.flows:
             flow = scene.flow_values.get(pair)
             arrow = readings.flow_style(flow, scene.loss_value)
@@ -70,10 +85,10 @@ def _ops_graph(scene: Scene, direction: str) -> graphviz.Digraph:
 def circle(name: str, detail: str, kind: str) -> dict[str, str]:
     """The attributes of a piece of data. The circle stretches around a long name."""
     lines = label(text(name, 13 if len(name) < 4 else 11, face="i"), detail and note(detail))
-    if len(name) > 7 or len(detail) > 9 or "\n" in name:
+    inches = max(0.54, 0.2 + 0.09 * len(name), 0.25 + 0.058 * len(detail))
+    if inches > 0.9 or not (name.isprintable() and (name.isascii() or len(name) < 4)):
         return {"label": lines, "shape": "ellipse", "margin": "0", **style.painted(kind)}
-    width = "0.7" if len(name) > 4 or len(detail) > 6 else "0.56"
-    fixed = {"shape": "circle", "fixedsize": "shape", "width": width, "margin": "0"}
+    fixed = {"shape": "circle", "fixedsize": "shape", "width": f"{inches:.2f}", "margin": "0"}
     return {"label": lines, **fixed, **style.painted(kind)}
 
 
@@ -87,7 +102,9 @@ def contents(nodes: Iterable[ag.Node], most: int = 3) -> list[str]:
     """The commonest ops among `nodes`, with their counts, in order of first use."""
     counts = Counter(style.shortened(node.op.name) for node in nodes if node.inputs)
     common = dict(counts.most_common(most))
-    listed = [name + f" ×{n:,}" * (n > 1) for name, n in counts.items() if name in common]
+    listed = [
+        name + f" {style.TIMES}{n:,}" * (n > 1) for name, n in counts.items() if name in common
+    ]
     return listed + ["…"] * (len(counts) > most)
 
 
@@ -98,17 +115,17 @@ def _look(scene: Scene, at: int, named_elsewhere: bool) -> dict[str, str]:
     if scene.is_aside(at):
         return {"label": label(text(title, 11, style.MUTED)), "shape": "plain", "style": ""}
 
-    order = derivative_order(node)
+    order = scene.orders[node]
     kind = ("op", "gradient", "second gradient")[min(order, 2)]
     look = dict(BOX)
     if not group.single:
         inside = ", ".join(contents(scene.nodes[member] for member in group.members))
-        lines = [text(title, face="b"), inside and note(inside), note(shape)]
-        kind, look["shape"] = kind if order else "group", "box3d"
-    elif not node.inputs:
+        lines = [text(title, face="b") + note(f"  {shape}"), inside and note(inside)]
+        kind, look = kind if order else "group", dict(PILE)
+    elif isinstance(node, ag.Leaf):
         if value is None:
             return circle(title, shape, leaf_kind(node))
-        lines = [_beside(text(title, 13, face="i"), note(shape))]
+        lines = [text(title, face="i") + note(f"  {shape}")]
         kind, look["style"] = leaf_kind(node), "filled,rounded"
     else:
         op = text(style.shortened(node.op.name))
@@ -116,7 +133,7 @@ def _look(scene: Scene, at: int, named_elsewhere: bool) -> dict[str, str]:
         heading = text(title, face="i") + text(" = ") + op if named else op
         rule = "" if node.origin is None else style.shortened(node.origin.op.name)
         detail = note(shape + f" · ∂{rule}" * bool(rule))
-        lines = [heading, detail] if value is None else [_beside(heading, detail)]
+        lines = [heading, detail] if value is None else [heading + note("  ") + detail]
 
     if value is not None:
         numbers, broken = _numbers(value, scene.gradients.get(at), scene.loss_value)
@@ -137,27 +154,23 @@ def _numbers(value: ag.Array, gradient: ag.Array | None, loss: Any) -> tuple[lis
     return [f"<table {frame}><tr>{columns}</tr></table>", *warnings], broken
 
 
-def _beside(*cells: str) -> str:
-    return style.table([cells], 2)
-
-
 def _add_in_clusters(
-    graph: graphviz.Digraph, scopes: Sequence[tuple[str, ...]], looks: Sequence[dict[str, str]]
+    graph: graphviz.Digraph, nodes: Mapping[str, tuple[tuple[str, ...], dict[str, str]]]
 ) -> None:
-    clusters = {(): graph}
-    for at, (scope, look) in enumerate(zip(scopes, looks, strict=True)):
+    clusters: dict[tuple[str, ...], graphviz.Digraph] = {(): graph}
+    for name, (scope, look) in nodes.items():
         for level in range(1, len(scope) + 1):
             if scope[:level] not in clusters:
                 clusters[scope[:level]] = cluster = type(graph)(f"cluster{len(clusters)}")
                 cluster.attr(
                     label=label(text(style.shortened(scope[level - 1]), 10, style.MUTED, "b")),
-                    labeljust="l",
+                    labeljust="r",
                     labelloc="b" if graph.graph_attr["rankdir"] == "BT" else "t",
                     style="filled,rounded",
                     color=style.RULE,
                     fillcolor=style.PANEL if level % 2 else style.PAPER,
                 )
-        clusters[scope].node(f"n{at}", id=f"n{at}", **look)
+        clusters[scope].node(name, id=name, **look)
     # A subgraph is copied into its parent, so the innermost go first.
     for scope in sorted(clusters, key=len, reverse=True)[:-1]:
         clusters[scope[:-1]].subgraph(clusters[scope])

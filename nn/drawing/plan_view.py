@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import autograd as ag
 from nn.drawing import style
 from nn.drawing.collapse import Vertex, collapse
-from nn.drawing.ops_view import BOX, circle, contents, layered_graph, leaf_kind
+from nn.drawing.ops_view import BOX, PILE, circle, contents, layered_graph, leaf_kind
 from nn.drawing.scene import group_title
 from nn.drawing.style import counted, label, note, text
 
@@ -54,7 +54,7 @@ def plan_graph(steps: Sequence[Any], max_nodes: int | None, direction: str) -> g
             first, last = (numbers[id(inside[end])] if inside else 0 for end in (0, -1))
             title = f"steps {first} to {last}" if inside else group_title(group, "arrays")
             fused = ", ".join(contents(node for step in inside for node in step.nodes))
-            look = {**BOX, "shape": "box3d", **style.painted("group")}
+            look = {**PILE, **style.painted("group")}
             graph.node(f"n{at}", label(text(title, face="b"), fused and note(fused)), **look)
         elif inside:
             graph.node(f"n{at}", **_step_look(inside[0], numbers[id(inside[0])]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -46,12 +47,12 @@ def contribution(child: ag.Node, parent: ag.Node, incoming: ag.Node) -> ag.Node:
 
 def number(value: Any) -> str:
     """Three significant digits, with a true minus sign."""
-    if not isinstance(value, float | np.floating):
-        return str(value).replace("-", "−")
-    if not math.isfinite(value):
-        return "NaN" if math.isnan(value) else "∞" if value > 0 else "−∞"
-    words = f"{value:.0f}" if 100 <= abs(value) < 1e5 else f"{value + 0.0:.3g}"
-    return words.replace("e-0", "e-").replace("e+0", "e").replace("e+", "e").replace("-", "−")
+    words = str(value)
+    if isinstance(value, float | np.floating):
+        real = float(value) + 0.0  # no negative zero
+        words = f"{real:.0f}" if 100 <= abs(real) < 1e5 else f"{real:.3g}"
+        words = re.sub(r"e\+?(-?)0?", r"e\1", words).replace("inf", "∞").replace("nan", "NaN")
+    return words.replace("-", style.MINUS)
 
 
 def peak(array: ag.Array) -> float:
@@ -87,10 +88,14 @@ def cells(array: ag.Array, gradient: bool = False) -> Sequence[Sequence[str]]:
 
 def summary(array: ag.Array, gradient: bool = False) -> list[str]:
     """A few phrases about the finite entries, and the share of the others."""
+    if array.dtype.kind == "b":
+        return [f"{np.count_nonzero(array):,} of {array.size:,} true"]
+    if array.dtype.kind != "f":
+        return [f"{number(array.min())} to {number(array.max())}"]
     finite = array[np.isfinite(array)].astype(float)
     largest, lines = peak(finite), []
-    if finite.size and largest == 0:
-        lines = ["all 0"]
+    if finite.size and finite.min() == finite.max():
+        lines = [f"all {number(finite[0])}"]
     elif finite.size:
         scaled = finite / largest  # so that squares and sums neither overflow nor vanish
         lines = (
@@ -113,7 +118,7 @@ def block(array: ag.Array, gradient: bool = False) -> str:
     colour = style.GRADIENT if gradient else style.VALUE
     size = 11 if array.size == 1 else 9
     rows = cells(array, gradient)
-    spacing = " " * 2 * (len(rows[0]) > 1)
+    spacing = " " * 3 * (len(rows[0]) > 1)
     marked = [[style.text(spacing + entry, size, colour) for entry in row] for row in rows]
     return style.table(marked, 0, 'align="right"' if array.size <= sum(map(len, rows)) else "")
 
@@ -145,4 +150,4 @@ def key(values: bool, gradients: bool) -> str:
     """Markup that says what the two colours mean."""
     entries = [style.note("■ value", style.VALUE)] * values
     entries += [style.note("■ gradient of the loss", style.GRADIENT)] * gradients
-    return style.table([entries], 3) if entries else ""
+    return style.note("    ").join(entries)

@@ -24,7 +24,8 @@ _RENDER = """
 import sys, pygraphviz
 graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
 graph.graph_attr["dpi"] = sys.argv[2]
-sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog=graph.graph_attr.get("layout") or "dot"))
+engine = graph.graph_attr.get("layout") or "dot"
+sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog=engine))
 """
 
 
@@ -45,7 +46,7 @@ def render(source: str, kind: str, patience: float | None = None) -> bytes:
     if re.search("ImportError|ModuleNotFoundError", reason):
         raise ImportError(
             "drawing needs pygraphviz 2, whose wheel on Linux needs libX11, glib and expat "
-            f"(on Debian: apt install libx11-6 libglib2.0-0 libexpat1). Importing it gave:\n{reason}"
+            f"(Debian: apt install libx11-6 libglib2.0-0 libexpat1). The import said:\n{reason}"
         )
     raise RuntimeError(f"Graphviz could not draw the graph:\n{reason}")
 

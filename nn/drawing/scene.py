@@ -24,10 +24,11 @@ class Scene:
         ends = dict.fromkeys(subject.nodes)
         self.nodes = ag.topological_order([*ends], drawn_inputs)
         self.place = {node: at for at, node in enumerate(self.nodes)}
+        self.orders = _derivative_orders(self.nodes)
         self._vertices = [
             Vertex(
                 [self.place[parent] for parent in drawn_inputs(node)],
-                _cluster(node),
+                _cluster(node, self.orders[node]),
                 node in ends or isinstance(node, ag.Placeholder),
             )
             for node in self.nodes
@@ -53,16 +54,16 @@ class Scene:
 
     def _sweep(self, loss: ag.Node) -> tuple[dict[int, ag.Node], dict[tuple[int, int], ag.Node]]:
         used = set(ag.topological_order(loss))
-        live = set(ag.topological_order(loss, lambda n: [*filter(readings.has_gradient, n.inputs)]))
+        live = set(ag.topological_order(loss, _differentiated_inputs))
         edges = {}
         for pair, links in self.collapsed.links.items():
             parent, child = (self.nodes[at] for at in max(links))
-            if parent in live and child in live:
+            if child in live and parent in set(_differentiated_inputs(child)):
                 edges[pair] = parent, child
         shown = [node for node in self.faces if node in used and readings.has_gradient(node)]
         table = ag.gradients(loss, {n: n for n in [*shown, *(p for p, _ in edges.values())]})
 
-        readers = Counter(p for node in live for p in dict.fromkeys(node.inputs))
+        readers = Counter(p for node in live for p in set(_differentiated_inputs(node)))
         flows = {}
         for pair, (parent, child) in edges.items():
             divided = readers[parent] > 1 and self.collapsed.groups[pair[1]].single
@@ -78,7 +79,7 @@ class Scene:
         return alone and (bare or isinstance(node, ag.RandomState))
 
     def title(self, at: int, in_full: bool = False) -> str:
-        """What to call a group. Unless `in_full`, the cluster around it is left to say its scope."""
+        """What to call a group. Unless `in_full`, the cluster around it says its scope."""
         group, node = self.collapsed.groups[at], self.faces[at]
         if not group.single:
             return group_title(group, "nodes")
@@ -98,22 +99,33 @@ def group_title(group: Group, plural: str) -> str:
 
 
 def drawn_inputs(node: ag.Node) -> Sequence[ag.Node]:
-    """A node's inputs, less the sizes that only tell a reshape or a broadcast its shape."""
+    """A node's inputs, less a requirement's condition and the sizes that only spell a shape."""
+    if isinstance(node.op, ag.Require):
+        return node.inputs[:1]
     shape = getattr(node.op, "shape", None)
     sizes = shape.count(None) if isinstance(shape, tuple) else 0
     return node.inputs[: len(node.inputs) - sizes] if sizes else node.inputs
 
 
-def derivative_order(node: ag.Node) -> int:
+def _differentiated_inputs(node: ag.Node) -> Sequence[ag.Node]:
+    if isinstance(node.op, ag.StopGradient):
+        return ()
+    return [parent for parent in drawn_inputs(node) if readings.has_gradient(parent)]
+
+
+def _derivative_orders(nodes: Sequence[ag.Node]) -> dict[ag.Node, int]:
     """0 for a node of the forward pass, 1 for one that a sweep built, 2 for a sweep of that."""
-    order, origin = 0, node.origin
-    while origin is not None:
-        order, origin = order + 1, origin.origin
-    return order
+    orders: dict[ag.Node, int] = {}
+    for node in nodes:
+        order, origin = 0, node.origin
+        while origin is not None:
+            order, origin = order + 1, origin.origin
+        orders[node] = order and max([order, *(orders[parent] for parent in drawn_inputs(node))])
+    return orders
 
 
-def _cluster(node: ag.Node) -> tuple[str, ...]:
+def _cluster(node: ag.Node, order: int) -> tuple[str, ...]:
     # A layer's backward pass gets a cluster of its own: sharing one would tie the graph in loops.
-    if node.origin is None or not node.scope:
+    if not order or not node.scope:
         return node.scope
-    return ("∂" * derivative_order(node) + " " + node.scope[0], *node.scope[1:])
+    return (f"{'∂' * order} {node.scope[0]}", *node.scope[1:])

@@ -12,14 +12,8 @@ if TYPE_CHECKING:
 
 # Blue, vermilion and amber stay apart under each common kind of colour blindness, and nothing
 # is told by colour alone. The paper is opaque, so that a dark page changes no contrast.
-PAPER, INK, MUTED, LINE, RULE, PANEL = (
-    "#ffffff",
-    "#1c2430",
-    "#5d6877",
-    "#7b8594",
-    "#cfd5dd",
-    "#f5f6f8",
-)
+INK, MUTED, LINE = "#1c2430", "#5d6877", "#7b8594"
+PAPER, PANEL, RULE = "#ffffff", "#f5f6f8", "#cfd5dd"
 VALUE, GRADIENT, ALARM = "#00609c", "#b84a00", "#8f0f3c"
 POSITIVE, NEGATIVE = "#0072b2", "#e69f00"
 
@@ -35,7 +29,10 @@ KINDS = {
     "second gradient": ("#f9d9c0", "#9c4308"),
     "broken": ("#fde7ee", ALARM),
 }
-FONT = "Helvetica"
+# These have equal widths, so an SVG that was laid out in one also fits in the others.
+FONT = "Liberation Sans,Arial,Helvetica,sans-serif"
+SUBSCRIPTS = "₀₁₂₃₄₅₆₇₈₉"
+TIMES, MINUS = "\N{MULTIPLICATION SIGN}", "\N{MINUS SIGN}"
 LONGEST_NAME = 60
 
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -89,8 +86,13 @@ def painted(kind: str) -> dict[str, str]:
 
 
 def shape_text(shape: tuple[int | None, ...]) -> str:
-    """A shape as in a textbook: n × 2, where n is any size that is known only when fed."""
-    return " × ".join("n" if size is None else str(int(size)) for size in shape) or "scalar"
+    """A shape as NumPy writes it, with n for any size that is known only when fed."""
+    sizes = tuple([None if size is None else int(size) for size in shape])
+    return str(sizes).replace("None", "n") if sizes else "scalar"
+
+
+def subscripted(letter: str, count: int | str) -> str:
+    return letter + str(count).translate(str.maketrans("0123456789", SUBSCRIPTS))
 
 
 def counted(count: int, noun: str) -> str:
