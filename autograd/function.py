@@ -2,41 +2,73 @@
 
 from __future__ import annotations
 
+import os
+import threading
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from autograd import trees
+from autograd.arrays import Array
+from autograd.compiler.describe import PlanStep, describe
 from autograd.graph import Node, as_node, nodes_in, topological_order
 from autograd.interpreter import Interpreted, random_updates
 from autograd.leaves import Placeholder, Variable
 from autograd.ops.elementwise import cast
+from autograd.ops.shape import broadcast_to
+from autograd.rewrite.lower import lower
+from autograd.scan import Scan
+from autograd.shapes import ShapeError, compatible
+
+if TYPE_CHECKING:
+    from autograd.compiler.compiled import Compiled
+
+Program: TypeAlias = "Compiled | Interpreted"
+Shapes: TypeAlias = tuple[tuple[int, ...], ...]
+
+# A function keeps a program for each of the shapes that it has met lately, within these limits.
+KEPT_PROGRAMS, KEPT_BYTES = 256, 2**28
 
 
 class Function:
-    """A graph that can be called with one array for each of its `inputs`."""
+    """A graph that can be called with one array for each of its `inputs`. See `function`."""
 
     def __init__(
         self,
         inputs: Sequence[Placeholder],
         outputs: Any,
-        updates: Mapping[Variable, Node],
+        updates: Mapping[Variable, Any],
         backend: str,
     ) -> None:
-        self.inputs, self.outputs, self.backend = list(inputs), outputs, backend
-        self.updates = {v: cast(as_node(n), v.dtype) for v, n in updates.items()}
-        order = topological_order([outputs, [*self.updates.values()]])
-        self._all_updates = {**random_updates(order), **self.updates}
-        self._programs: dict[Any, Interpreted] = {}
+        if backend not in ("llvm", "numpy"):
+            raise ValueError(f'backend must be "llvm" or "numpy", not {backend!r}')
+        self.backend, self.inputs = backend, _checked_inputs(inputs)
+        self.outputs = trees.map_leaves(lambda node: node, outputs)
+        self.updates = {v: _checked_update(v, value) for v, value in dict(updates).items()}
+
+        self._nodes = nodes_in(self.outputs)
+        order = topological_order([*self._nodes, *self.updates.values()])
+        for node in {n: None for n in order if isinstance(n, Placeholder)}.keys() - self.inputs:
+            raise ValueError(f"the function needs {node}, which is not among its inputs")
+        self._updates = {**random_updates(order), **self.updates}
+        self._is_single = isinstance(self.outputs, Node)
+        self._programs: dict[Shapes, Program] = {}  # the least recently used first
+        # The last call's program, and the shape and dtype that it takes for each argument.
+        self._latest: tuple[Any, list[tuple[Any, ...]] | None] = None, None
+        self._lock = threading.Lock()
+        _functions.add(self)
 
     def __call__(self, *arguments: Any) -> Any:
-        arrays = [x.accept(a) for x, a in zip(self.inputs, arguments, strict=True)]
-        key = tuple(a.shape for a in arrays)
-        if key not in self._programs:
-            shapes = dict(zip(self.inputs, key, strict=True))
-            self._programs[key] = Interpreted(nodes_in(self.outputs), self._all_updates, shapes)
-        return trees.with_leaves(self.outputs, self._programs[key].run(arrays))
+        with self._lock:
+            program, signature = self._latest
+            if signature != [type(a) is np.ndarray and (a.shape, a.dtype) for a in arguments]:
+                arguments = self._accept(arguments)
+                program = self._program(tuple([array.shape for array in arguments]))
+                self._latest = program, [(array.shape, array.dtype) for array in arguments]
+            results = program.run(arguments)
+        return results[0] if self._is_single else trees.with_leaves(self.outputs, results)
 
     def scan(self, *arguments: Any, over: Iterable[Node] = (), steps: int | None = None) -> Any:
         """Call the function many times, and return each output stacked along a new first axis.
@@ -46,28 +78,117 @@ class Function:
         Each step is atomic. An exception (Ctrl-C too) carries `steps_done`, the number of steps
         whose updates were made.
         """
-        moving = set(over)
-        arrays = [x.accept(a, x in moving) for x, a in zip(self.inputs, arguments, strict=True)]
-        pairs = [(a, x in moving) for x, a in zip(self.inputs, arrays, strict=True)]
-        count = next(len(a) for a, m in pairs if m) if steps is None else steps
-        results = []
-        for step in range(count):
-            try:
-                results.append(trees.leaves(self(*[a[step] if m else a for a, m in pairs])))
-            except BaseException as error:
-                error.steps_done = step  # type: ignore[attr-defined]
-                raise
-        return trees.with_leaves(self.outputs, map(np.stack, zip(*results, strict=True)))
+        scan = None
+        try:
+            self._check_count(arguments)
+            scan = Scan(self.inputs, arguments, over, steps)
+            with self._lock:
+                program = self._program(scan.shapes)
+                if isinstance(program, Interpreted):
+                    sized, _ = lower(self._nodes, dict(zip(self.inputs, scan.shapes, strict=True)))
+                    scan.run_with(program.run, sized)
+                else:
+                    program.scan(scan)
+            return trees.with_leaves(self.outputs, scan.outputs)
+        except BaseException as error:
+            error.steps_done = scan.done if scan else 0  # type: ignore[attr-defined]
+            raise
+
+    def plan(self, *arguments: Any) -> list[PlanStep]:
+        """The kernels and host calls that compiled code runs for arguments like these."""
+        from autograd.compiler.compiled import plan_for
+
+        shapes = [array.shape for array in self._accept(arguments)]
+        return describe(
+            plan_for(self._nodes, self._updates, dict(zip(self.inputs, shapes, strict=True)))
+        )
+
+    def _check_count(self, arguments: Sequence[Any]) -> None:
+        if len(arguments) != len(self.inputs):
+            wanted = ", ".join(f"{x.label} {x.shape}" for x in self.inputs)
+            raise TypeError(
+                f"the function takes {len(self.inputs)} arguments ({wanted}), not {len(arguments)}"
+            )
+
+    def _accept(self, arguments: Sequence[Any]) -> tuple[Array, ...]:
+        self._check_count(arguments)
+        return tuple(map(Placeholder.accept, self.inputs, arguments))
+
+    def _program(self, shapes: Shapes) -> Program:
+        program = self._programs.pop(shapes, None)
+        if program is None:
+            program = self._prepare(dict(zip(self.inputs, shapes, strict=True)))
+            kept = [getattr(other, "bytes", 0) for other in self._programs.values()]
+            while len(kept) >= KEPT_PROGRAMS or (len(kept) > 2 and sum(kept) > KEPT_BYTES):
+                del kept[0], self._programs[next(iter(self._programs))]
+        self._programs[shapes] = program
+        return program
+
+    def _prepare(self, shapes: dict[Placeholder, tuple[int, ...]]) -> Program:
+        if self.backend == "numpy":
+            return Interpreted(self._nodes, self._updates, shapes)
+        from autograd.compiler.compiled import Compiled  # loaded only by those who compile
+
+        return Compiled(self._nodes, self._updates, shapes)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Function, (self.inputs, self.outputs, self.updates, self.backend)
+
+    def __repr__(self) -> str:
+        return f"<Function of {self.inputs} on {self.backend}>"
+
+
+_functions: weakref.WeakSet[Function] = weakref.WeakSet()
+
+
+def _unlock_all() -> None:
+    """A forked child has none of the threads that were in the middle of a call."""
+    for forked in _functions:
+        if forked._lock.locked():
+            forked._lock, forked._programs, forked._latest = threading.Lock(), {}, (None, None)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_all)
+
+
+def _checked_inputs(inputs: Sequence[Placeholder]) -> list[Placeholder]:
+    if isinstance(inputs, Node):
+        raise TypeError(f"a function's inputs are a list: write [x] for {inputs}")
+    seen: dict[Placeholder, None] = {}
+    for node in inputs:
+        if not isinstance(node, Placeholder):
+            raise TypeError(f"a function's inputs are placeholders, not {node!r:.200}")
+        if node in seen:
+            raise ValueError(f"{node} is among the inputs twice")
+        seen[node] = None
+    return [*seen]
+
+
+def _checked_update(variable: Variable, value: Any) -> Node:
+    if not isinstance(variable, Variable):
+        raise TypeError(f"only variables can be updated, not {variable!r:.200}")
+    node = as_node(value)
+    if not compatible(node.shape, variable.shape):
+        raise ShapeError(f"the update for {variable} has another shape: {node}")
+    if node.dtype.kind not in {"b": "b", "f": "biuf"}.get(variable.dtype.kind, "biu"):
+        raise TypeError(f"the update for {variable} is {node}: convert it with ag.cast")
+    # Where a size is unknown, broadcasting insists that the fed one matches.
+    return cast(
+        broadcast_to(node, variable.storage.shape) if None in node.shape else node, variable.dtype
+    )
 
 
 def function(
     inputs: Sequence[Placeholder],
     outputs: Any,
-    updates: Mapping[Variable, Node] | None = None,
+    updates: Mapping[Variable, Any] | None = None,
     backend: str = "llvm",
 ) -> Function:
-    """A callable that takes arrays for `inputs`, returns `outputs` and applies `updates`."""
+    """A callable that takes arrays for `inputs`, returns `outputs` and applies `updates`.
+
+    `outputs` is a node or nested containers of nodes, and `updates` maps variables to their next
+    values. Both read the variables as they were before the call, and a call that raises changes
+    none. The backend "llvm" compiles to native code on the first call; "numpy" interprets.
+    """
     return Function(inputs, outputs, updates or {}, backend)

@@ -6,7 +6,7 @@ straight to LLVM's code generator with no optimisation passes.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -34,26 +34,28 @@ class Code:
     """A function's text, with `@NAME` for its name, and the declarations that it needs."""
 
     text: str
-    declarations: frozenset[str]
+    declarations: Mapping[str, str]  # by the name of the function that is called
 
 
 class Builder:
-    """One function that returns nothing, or the 64-bit integer given to `finish`."""
+    """One function that returns nothing, or the value given to `finish`."""
 
     def __init__(self, target: Target, parameters: Sequence[DType]) -> None:
         self.target = target
         self.arguments = [Value(self, f"%a{i}", dtype) for i, dtype in enumerate(parameters)]
         self._lines = ["entry:"]
         self._label = "entry"
-        self._declarations: set[str] = set()
+        self._declarations: dict[str, str] = {}
 
     def finish(self, result: Value | None = None) -> Code:
         self._lines.append("ret void" if result is None else f"ret {result}")
-        head = f"define {'void' if result is None else 'i64'} @NAME({_listed(self.arguments)})"
+        head = (
+            f"define {'void' if result is None else result.type} @NAME({_listed(self.arguments)})"
+        )
         # Without the last two, LLVM splits 512-bit vectors in half on some processors.
         attributes = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512"'
         text = "\n".join([f"{head} {attributes} {{", *self._lines, "}"])
-        return Code(text, frozenset(self._declarations))
+        return Code(text, self._declarations)
 
     # Values
 
@@ -106,7 +108,7 @@ class Builder:
         returns = "void" if dtype is None else type_name(dtype, lanes)
         if isinstance(callee, str):
             types = ", ".join(argument.type for argument in arguments)
-            self._declarations.add(f"declare {returns} @{callee}({types})")
+            self._declarations[callee] = f"declare {returns} @{callee}({types})"
         name = f"@{callee}" if isinstance(callee, str) else callee.name
         text = f"call {returns} {name}({_listed(arguments)})"
         if dtype is not None:
@@ -197,6 +199,38 @@ class Builder:
                 turn.again = turn.carried[0] < stop
             entered.carried = turn.carried[1:]
         body.carried = entered.carried
+
+    def vector_loop(
+        self,
+        start: Value | int,
+        stop: Value | int,
+        lanes: int,
+        body: Callable[[Value, Value | None, list[Value]], list[Value] | None],
+        carried: Sequence[Value] = (),
+        compact: bool = False,
+    ) -> list[Value]:
+        """Emit `body(index, mask, carried)` for each `lanes` of a range; the mask may be None.
+
+        Whole vectors go unmasked and a tail follows, unless `compact` asks for a single copy of a
+        long body and masks cost nothing.
+        """
+        count, values = stop - start, list(carried)
+        known = isinstance(count, int)
+        if isinstance(count, int) and 0 < count <= lanes:
+            mask = None if count == lanes else self.first_lanes(count, lanes)
+            return body(self.integer(start), mask, values) or []
+        exact = lanes == 1 or (known and count % lanes == 0)
+        masked = not exact and compact and self.target.masks_are_free
+        end = stop if exact or masked else stop - (count & (lanes - 1))
+        with self.loop(start, end, lanes, values) as loop:
+            mask = self.first_lanes(stop - loop.index, lanes) if masked else None
+            loop.carried = body(loop.index, mask, loop.carried) or []
+        if exact or masked:
+            return loop.carried
+        with self.when(self.integer(end) < stop, loop.carried) as tail:
+            mask = self.first_lanes(stop - end, lanes)
+            tail.carried = body(self.integer(end), mask, tail.carried) or []
+        return tail.carried
 
     @contextmanager
     def repeat(self, carried: Sequence[Value] = ()) -> Iterator[Block]:

@@ -1,1 +1,60 @@
 """From a graph of primitives to kernels over buffers. Nothing here knows LLVM."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+from autograd.arrays import DType
+from autograd.compiler.plan.commit import commit
+from autograd.compiler.plan.expressions import Buffer
+from autograd.compiler.plan.fuse import fuse
+from autograd.compiler.plan.inline import strides_for
+from autograd.compiler.plan.memory import Memory
+from autograd.compiler.plan.stages import schedule
+from autograd.compiler.plan.storage import Result, Storage
+from autograd.compiler.plan.translate import Translator
+from autograd.graph import Node, topological_order
+from autograd.leaves import Placeholder, Variable
+from autograd.provenance import on_behalf_of
+from autograd.rewrite.lower import lower
+from autograd.rewrite.simplify import simplify, sizes
+
+
+class Plan:
+    """All that one call does, for inputs of the given shapes."""
+
+    def __init__(
+        self,
+        outputs: Sequence[Node],
+        updates: Mapping[Variable, Node],
+        shapes: Mapping[Placeholder, tuple[int, ...]],
+        lowers: Callable[[str, DType], bool],
+        vector_bytes: int,
+    ) -> None:
+        values, inputs = lower([*outputs, *updates.values()], shapes)
+        results = [_result(value) for value in simplify(values)]
+        order = topological_order(results)
+        translator = Translator(Storage(order, lowers))
+
+        self.inputs = [translator.buffer(node) for node in inputs]
+        self.outputs = [
+            Buffer(node, strides_for(sizes(node)), "output") for node in results[: len(outputs)]
+        ]
+        variables = [translator.buffer(variable) for variable in updates]
+        next_values = {
+            Buffer(node, variable.strides, "update"): variable
+            for node, variable in zip(results[len(outputs) :], variables, strict=True)
+        }
+        translator.buffers.update({buffer.node: buffer for buffer in (*self.outputs, *next_values)})
+        self.status = translator.status
+
+        steps = fuse(step for node in order for step in translator.steps(node))
+        self.program = schedule(commit(steps, next_values, translator.copy), vector_bytes)
+        self.memory = Memory(self.program)
+
+
+def _result(value: Node) -> Node:
+    with on_behalf_of(value):
+        result = Result()(value)
+    result.name = value.name
+    return result

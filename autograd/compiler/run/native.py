@@ -41,7 +41,8 @@ def _machine(target: Target, optimise: bool) -> Any:
 
 
 def module_text(functions: Mapping[str, Code]) -> str:
-    declarations = sorted({line for code in functions.values() for line in code.declarations})
+    called = {name: line for code in functions.values() for name, line in code.declarations.items()}
+    declarations = [line for name, line in sorted(called.items()) if name not in functions]
     bodies = [code.text.replace("@NAME", f"@{name}", 1) for name, code in functions.items()]
     return "\n".join(declarations + bodies)
 
@@ -64,8 +65,13 @@ class Library:
     """Functions loaded as machine code. Their `addresses` are valid while this object lives."""
 
     def __init__(
-        self, functions: Mapping[str, Code], target: Target, optimise: bool = True
+        self,
+        functions: Mapping[str, Code],
+        target: Target,
+        optimise: bool = True,
+        links: Mapping[str, int] | None = None,
     ) -> None:
+        """`links` gives the addresses of functions in other libraries that these call."""
         text = module_text(functions)
         with compiling:
             llvm = _llvm()
@@ -74,6 +80,8 @@ class Library:
             if code is None:
                 code = object_code(text, target, optimise)
                 cache.store(key, code)
+            for name, address in (links or {}).items():
+                llvm.add_symbol(name, address)
             empty = llvm.parse_assembly("")
             self._engine = llvm.create_mcjit_compiler(empty, _machine(target, optimise))
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))

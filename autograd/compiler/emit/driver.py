@@ -1,0 +1,220 @@
+"""The driver: runs a program's stages, step after step, and shares them out to worker threads.
+
+The calling thread posts a share to each worker, does its own, and takes back any share that no
+worker has begun. So a sleeping or absent worker costs nothing but its help.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+
+import numpy as np
+
+from autograd.arrays import BOOL, INT64
+from autograd.compiler.emit.builder import Builder, Code
+from autograd.compiler.emit.ir import POINTER, Value
+from autograd.compiler.records import (
+    IDLE,
+    MAILBOX_PITCH,
+    POSTED,
+    WORKING,
+    Call,
+    Job,
+    Mailbox,
+    Move,
+    Pool,
+    Stage,
+    Strand,
+)
+from autograd.compiler.target import Target
+
+# In nanoseconds.
+SPIN = 20_000  # a thread that has waited so long starts to offer its core to others
+DOZE = 300_000  # a worker that has waited so long between calls goes to sleep
+STALL = 500_000  # a worker so late has lost its core to another program
+SHORTEST_REST, LONGEST_REST = 2_000_000, 500_000_000  # then the caller works alone for a while
+
+_INT32 = np.dtype("int32")
+
+
+def emit_driver(target: Target) -> dict[str, Code]:
+    functions = {"run": _run, "work": _work, "share": _share, "together": _together, "now": _now}
+    return {name: emit(target) for name, emit in functions.items()}
+
+
+class _Records(Builder):
+    """A function of integers, some of which are the addresses of records."""
+
+    def __init__(self, target: Target, count: int) -> None:
+        super().__init__(target, [INT64] * count)
+
+    def pointer(self, address: Value) -> Value:
+        return address.convert("inttoptr", POINTER)
+
+    def field(self, record: Value, field: int) -> Value:
+        return self.pointer(record + 8 * field)
+
+    def get(self, record: Value, field: int) -> Value:
+        return self.emit(f"load atomic i64, {self.field(record, field)} acquire, align 8", INT64)
+
+    def set(self, record: Value, field: int, value: Value | int) -> None:
+        self.do(f"store atomic {self.integer(value)}, {self.field(record, field)} release, align 8")
+
+    def swap(self, record: Value, field: int, expected: int, new: int) -> Value:
+        """Change a field if it is as expected, and say whether it was."""
+        text = f"cmpxchg {self.field(record, field)}, i64 {expected}, i64 {new} acq_rel acquire"
+        return self.emit(f"extractvalue {{i64, i1}} {self.emit(text, INT64).name}, 1", BOOL)
+
+    @contextmanager
+    def each(self, record: Value, start: int, kind: type[IntEnum]) -> Iterator[Value]:
+        """Loop over the list that begins at field `start` and ends at the next field."""
+        with self.loop(self.get(record, start), self.get(record, start + 1), 8 * len(kind)) as loop:
+            yield loop.index
+
+    def now(self, pool: Value) -> Value:
+        return self.call("now", [pool], INT64)
+
+    def idle(self, pool: Value, since: Value) -> Value:
+        """Pause briefly in a wait that began at `since`. Returns how long it has lasted."""
+        if self.target.is_x86:
+            self.call("llvm.x86.sse2.pause", [], None)
+        waited = self.now(pool) - since
+        with self.when(waited > SPIN):
+            self.call(self.pointer(self.get(pool, Pool.YIELD)), [], _INT32)
+        return waited
+
+
+def _now(target: Target) -> Code:
+    b = _Records(target, 1)
+    pool, time = b.arguments[0], b.emit("alloca [2 x i64]", POINTER)
+    b.call(
+        b.pointer(b.get(pool, Pool.CLOCK)), [b.get(pool, Pool.CLOCK_ID).cast(_INT32), time], _INT32
+    )
+    return b.finish(b.load(time, INT64) * 10**9 + b.load(b.at(time, 8), INT64))
+
+
+def _run(target: Target) -> Code:
+    """run(job): returns the number of steps completed, fewer than asked if a check failed."""
+    b = _Records(target, 1)
+    job = b.arguments[0]
+    pool, status, steps = b.get(job, Job.POOL), b.get(job, Job.STATUS), b.get(job, Job.STEPS)
+    b.set(status, 0, 0)
+    # One caller at a time has the workers. Any other runs alone.
+    with b.when(pool.differs(0), [b.constant(False, BOOL)]) as claim:
+        claim.carried = [b.swap(pool, Pool.TAKEN, 0, 1)]
+    has_pool = claim.carried[0]
+
+    with b.repeat([b.integer(0)]) as step:
+        with b.each(job, Job.STAGES, Stage) as stage, b.when(b.get(status, 0).equals(0)):
+            shared = has_pool & (b.get(stage, Stage.THREADS) > 1)
+            with b.when(shared):
+                b.call("together", [job, stage], None)
+            with b.when(~shared):
+                b.call("share", [job, stage, b.integer(0), b.integer(1), b.integer(0)], None)
+        passed = b.get(status, 0).equals(0)
+        with b.each(job, Job.MOVES, Move) as move:
+            place = b.get(move, Move.PLACE)
+            b.set(place, 0, b.get(place, 0) + b.get(move, Move.BYTES))
+        step.carried = [step.carried[0] + passed.cast(INT64)]
+        step.again = passed & (step.carried[0] < steps)
+
+    with b.when(has_pool):
+        b.set(pool, Pool.TAKEN, 0)
+    b.set(job, Job.DONE, b.get(job, Job.DONE) + step.carried[0])
+    return b.finish(step.carried[0])
+
+
+def _share(target: Target) -> Code:
+    """share(job, stage, number, count, thread): one of `count` shares, in `thread`'s memory."""
+    b = _Records(target, 5)
+    job, stage, number, count, thread = b.arguments
+    table = b.get(job, Job.TABLE)
+    scratch = b.get(job, Job.SCRATCH) + thread * b.get(job, Job.SCRATCH_PITCH)
+
+    def calls(strand: Value, first: Value, last: Value) -> None:
+        with b.each(strand, Strand.CALLS, Call) as call:
+            scale, extent = b.get(call, Call.SCALE), b.get(call, Call.EXTENT)
+            table_and_arguments = map(b.pointer, (table, b.get(call, Call.ARGUMENTS)))
+            arguments = [*table_and_arguments, first * scale, b.smaller(last * scale, extent)]
+            b.call(b.pointer(b.get(call, Call.KERNEL)), [*arguments, b.pointer(scratch)], None)
+
+    with b.each(stage, Stage.STRANDS, Strand) as strand:
+        rows = b.get(strand, Strand.ROWS)
+        with b.when(rows.equals(1) & number.equals(0)):  # spares small programs the divisions
+            calls(strand, b.integer(0), rows)
+        with b.when(rows > 1):
+            each = (b.get(strand, Strand.BLOCKS) + count - 1) / count
+            parts = each * count
+            with b.loop(number * each, (number + 1) * each) as part:
+                first, last = ((rows * p + parts - 1) / parts for p in (part.index, part.index + 1))
+                with b.when(first < last):
+                    calls(strand, first, last)
+    return b.finish()
+
+
+def _together(target: Target) -> Code:
+    """together(job, stage): run a stage on as many threads as are worth using."""
+    b = _Records(target, 2)
+    job, stage = b.arguments
+    pool, zero = b.get(job, Job.POOL), b.integer(0)
+    began = b.now(pool)
+    resting = began < b.get(pool, Pool.REST_END)
+    with b.when(resting.cast(INT64).differs(b.get(pool, Pool.RESTING))):
+        b.set(pool, Pool.RESTING, resting.cast(INT64))
+    most = b.smaller(b.get(pool, Pool.THREADS), b.get(job, Job.THREADS))
+    count = resting.select(1, b.smaller(most, b.get(stage, Stage.THREADS)))
+
+    with b.loop(1, count) as worker:
+        mailbox = pool + worker.index * (8 * MAILBOX_PITCH)
+        for field, value in (Mailbox.JOB, job), (Mailbox.STAGE, stage), (Mailbox.THREADS, count):
+            b.set(mailbox, field, value)
+        b.set(mailbox, Mailbox.STATE, POSTED)
+    b.call("share", [job, stage, zero, count, zero], None)
+    allowance = 2 * (b.now(pool) - began) + STALL
+
+    with b.loop(1, count) as worker:
+        mailbox = pool + worker.index * (8 * MAILBOX_PITCH)
+        with (
+            b.when(b.get(mailbox, Mailbox.STATE).equals(POSTED)),
+            b.when(b.swap(mailbox, Mailbox.STATE, POSTED, IDLE)),
+        ):
+            b.call("share", [job, stage, worker.index, count, zero], None)
+        since = b.now(pool)
+        with b.when(b.get(mailbox, Mailbox.STATE).differs(IDLE)):
+            with b.repeat() as wait:
+                waited = b.idle(pool, since)
+                wait.again = b.get(mailbox, Mailbox.STATE).differs(IDLE)
+            with b.when(waited > allowance):
+                _rest(b, pool, since + waited)
+    return b.finish()
+
+
+def _rest(b: _Records, pool: Value, now: Value) -> None:
+    """Do without the workers for a time, which doubles while the stalls keep coming."""
+    soon_again = now - b.get(pool, Pool.REST_END) < 25 * SHORTEST_REST
+    doubled = b.smaller(2 * b.get(pool, Pool.REST_LENGTH), LONGEST_REST)
+    length = soon_again.select(doubled, SHORTEST_REST)
+    b.set(pool, Pool.REST_LENGTH, length)
+    b.set(pool, Pool.REST_END, now + length)
+
+
+def _work(target: Target) -> Code:
+    """work(pool, number): do shares as they are posted, and return when none has come for long."""
+    b = _Records(target, 2)
+    pool, number = b.arguments
+    mailbox = pool + number * (8 * MAILBOX_PITCH)
+    with b.repeat([b.now(pool)]) as turn:
+        with b.when(b.get(mailbox, Mailbox.STATE).equals(POSTED), turn.carried) as posted:
+            with b.when(b.swap(mailbox, Mailbox.STATE, POSTED, WORKING)):
+                job, stage = b.get(mailbox, Mailbox.JOB), b.get(mailbox, Mailbox.STAGE)
+                b.call("share", [job, stage, number, b.get(mailbox, Mailbox.THREADS), number], None)
+                b.set(mailbox, Mailbox.STATE, IDLE)
+            posted.carried = [b.now(pool)]
+        turn.carried = posted.carried
+        with b.when(b.idle(pool, turn.carried[0]) > DOZE, [b.constant(True, BOOL)]) as long_wait:
+            wanted = b.get(pool, Pool.RESTING).equals(0) & (number < b.get(pool, Pool.THREADS))
+            long_wait.carried = [wanted & b.get(pool, Pool.TAKEN).equals(1)]
+        turn.again = long_wait.carried[0]
+    return b.finish()

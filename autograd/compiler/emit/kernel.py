@@ -1,0 +1,152 @@
+"""The loops of a kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from autograd.arrays import FLOAT32, FLOAT64
+from autograd.compiler.emit import matmul, routines
+from autograd.compiler.emit.builder import Code
+from autograd.compiler.emit.elementwise import OPERATIONS
+from autograd.compiler.emit.ir import Value
+from autograd.compiler.emit.point import Point
+from autograd.compiler.plan.flatten import Access, Flat, Instruction
+from autograd.compiler.plan.steps import cost
+from autograd.compiler.plan.vectorise import Vectors
+from autograd.compiler.target import Target
+
+LONG_BODY = 16  # from this cost on, a loop's body is not emitted a second time for its tail
+
+Range = tuple[Value | int, Value | int]
+Body = Callable[[Point, list[Value]], list[Value] | None]
+
+
+def emit_kernel(kernel: Flat, vectors: Vectors, target: Target) -> Code:
+    top = Point(kernel, vectors, target)
+    parallel = range(kernel.parallel)
+    if kernel.is_product:
+        _product(top)
+    else:
+        _nest(top, parallel, lambda point, _: _reduce(point).store())
+    return top.builder.finish()
+
+
+def _nest(
+    point: Point,
+    axes: Sequence[int],
+    body: Body,
+    carried: Sequence[Value] = (),
+    ranges: dict[int, Range] | None = None,
+) -> list[Value]:
+    """Loops over `axes` around `body`, with the vector axis innermost."""
+    if not axes:
+        return body(point, list(carried)) or []
+    axis, *inner = sorted(axes, key=lambda axis: axis == point.vectors.axis)
+    start, stop = (ranges or {}).get(axis) or point.range(axis)
+    lanes = point.vectors.lanes if axis == point.vectors.axis else 1
+    compact = sum(cost(i.op) for i in point.kernel.instructions) >= LONG_BODY
+
+    def turn(index: Value, mask: Value | None, values: list[Value]) -> list[Value]:
+        return _nest(point.at(axis, index, mask), inner, body, values, ranges)
+
+    return point.builder.vector_loop(start, stop, lanes, turn, carried, compact)
+
+
+def _reduce(point: Point) -> Point:
+    """Run the reduced axes, if there are any."""
+    b, kernel, (along, lanes, long_sums) = point.builder, point.kernel, point.vectors
+    if kernel.parallel == len(kernel.extents):
+        return point
+    number, reduction = _find(kernel, "reduce")
+    name, dtype = reduction.detail[0], reduction.dtype
+    working = FLOAT64 if name == "add" and dtype == FLOAT32 and long_sums else dtype
+    folds_lanes = along is not None and along >= kernel.parallel
+
+    def accumulate(inner: Point, totals: list[Value]) -> list[Value]:
+        total = _combined(inner, reduction, totals[0])
+        return [
+            inner.mask.select(total, totals[0]) if folds_lanes and inner.mask is not None else total
+        ]
+
+    start = b.constant(np.frombuffer(reduction.detail[1], dtype)[0], working, lanes)
+    [total] = _nest(point, range(kernel.parallel, len(kernel.extents)), accumulate, [start])
+    total = total.fold(OPERATIONS[name]) if folds_lanes else total
+    return point.after({number: total.cast(dtype)})
+
+
+def _combined(point: Point, reduction: Instruction, total: Value) -> Value:
+    name, term = reduction.detail[0], point.kernel.instructions[reduction.operands[0]]
+    if (
+        name == "add"
+        and term.op == "multiply"
+        and term.dtype == total.dtype
+        and total.dtype.kind == "f"
+    ):
+        left, right = (point.values[number] for number in term.operands)
+        return left.times_plus(right, total)
+    return OPERATIONS[name](total, point.values[reduction.operands[0]].cast(total.dtype))
+
+
+def _product(top: Point) -> None:
+    """Multiply block by block into the thread's memory, and run the stores over each block."""
+    b, kernel = top.builder, top.kernel
+    number, product = _find(kernel, "product")
+    column, width = kernel.parallel - 1, matmul.BLOCK_WIDTH // product.dtype.itemsize
+    # The axis before the columns holds the rows, unless each point of it has its own right matrix.
+    row = column - 1 if column and product.detail[1].offset.strides[column - 1] == 0 else None
+
+    def matrix(point: Point, _: list[Value]) -> None:
+        top_row, end_row = (0, 1) if row is None else point.range(row)
+        left_column, end_column = point.range(column)
+        with (
+            b.loop(top_row, end_row, matmul.BLOCK_ROWS) as down,
+            b.loop(left_column, end_column, width) as across,
+        ):
+            rows = down.index, b.smaller(end_row, down.index + matmul.BLOCK_ROWS)
+            columns: Range = across.index, b.smaller(end_column, across.index + width)
+            if isinstance(left_column, int) and isinstance(end_column, int) and end_column <= width:
+                columns = left_column, end_column  # so the write-back knows its tail
+            _block(point, number, row, rows, columns)
+
+    _nest(top, range(column if row is None else row), matrix)
+
+
+def _block(point: Point, number: int, row: int | None, rows: Range, columns: Range) -> None:
+    b, kernel, lanes = point.builder, point.kernel, point.vectors.lanes
+    (left, right), dtype = kernel.instructions[number].detail, kernel.instructions[number].dtype
+    column, depth = kernel.parallel - 1, kernel.parallel
+
+    def stride(matrix: Access, axis: int | None) -> Value:
+        return b.integer(0 if axis is None else point.number(matrix.offset.strides[axis]))
+
+    width = b.integer(columns[1] - columns[0])
+    problem = matmul.Problem(
+        left=b.at(point.address(left), rows[0] * stride(left, row), dtype),
+        left_row=stride(left, row),
+        left_step=stride(left, depth),
+        right=b.at(point.address(right), columns[0] * stride(right, column), dtype),
+        right_step=stride(right, depth),
+        right_column=stride(right, column),
+        result=point.scratch,
+        pitch=(width + (lanes - 1)) & -lanes,
+        rows=b.integer(rows[1] - rows[0]),
+        columns=width,
+        depth=b.integer(point.range(depth)[1]),
+        scratch=point.scratch,
+    )
+    b.call(routines.name_of("multiply", dtype), problem, None)
+
+    def write_back(inner: Point, _: list[Value]) -> None:
+        offset = inner.indices[column] - columns[0]
+        if row is not None:
+            offset += (inner.indices[row] - rows[0]) * problem.pitch
+        inner.after({number: b.load(b.at(problem.result, offset, dtype), dtype, lanes)}).store()
+
+    ranges = {column: columns} if row is None else {row: rows, column: columns}
+    _nest(point, [*ranges], write_back, ranges=ranges)
+
+
+def _find(kernel: Flat, op: str) -> tuple[int, Instruction]:
+    return next(pair for pair in enumerate(kernel.instructions) if pair[1].op == op)

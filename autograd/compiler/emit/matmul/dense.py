@@ -1,0 +1,64 @@
+"""Products in register tiles: a few rows by a few vectors, kept in registers along the depth."""
+
+from __future__ import annotations
+
+import functools
+
+from autograd.compiler.emit.builder import Builder
+from autograd.compiler.emit.ir import Value
+from autograd.compiler.emit.matmul.pack import packed
+from autograd.compiler.emit.matmul.problem import PANEL_DEPTH, Problem, Routines
+
+PACKING_ROWS = 48  # with so many rows to reuse it, a panel is worth packing...
+PACKING_SPAN = 3 * 2**15  # ...if it is spread over more bytes than this
+
+
+def multiply_dense(r: Routines, b: Builder, p: Problem) -> None:
+    widest = r.target.registers // 8
+
+    with b.loop(0, p.depth, PANEL_DEPTH) as layer:
+
+        def multiply_panel(panel: Problem, vectors: Value) -> None:
+            spread = panel.depth * panel.right_step * r.dtype.itemsize > PACKING_SPAN
+            panel = packed(r, b, panel, vectors, spread & (panel.rows >= PACKING_ROWS))
+            for width in range(1, widest + 1):
+                name = r.define(f"tiles{width}", functools.partial(_tiles, width), extras=1)
+                with b.when(vectors.equals(width)):
+                    b.call(name, [*panel, layer.index], None)
+
+        r.panels(b, r.deeper(b, p, layer.index, PANEL_DEPTH), widest, multiply_panel)
+
+
+def _tiles(vectors: int, r: Routines, b: Builder, p: Problem, depth_done: Value) -> None:
+    """One panel: the tallest tiles that fit the registers, then shorter ones for the rest."""
+    tallest = min(8, r.target.registers * 3 // 4 // vectors)
+    last, first_row = r.last_mask(b, p, vectors), b.integer(0)
+    for height in (tallest, 4, 2, 1):
+        with b.loop(first_row, p.rows - (height - 1), height, [first_row]) as loop:
+            rows = [loop.index + row for row in range(height)]
+            _tile(r, b, p, rows, vectors, last, depth_done > 0)
+            loop.carried = [loop.index + height]
+        first_row = loop.carried[0]
+
+
+def _tile(
+    r: Routines,
+    b: Builder,
+    p: Problem,
+    rows: list[Value],
+    vectors: int,
+    last: Value | None,
+    resume: Value,
+) -> None:
+    places = [place for row in rows for place in r.result_row(b, p, row, vectors)]
+    with b.when(resume, [b.constant(0, r.dtype, r.lanes)] * len(places)) as start:
+        start.carried = [b.load(place, r.dtype, r.lanes) for place in places]
+    left_rows = [b.at(p.left, row * p.left_row, r.dtype) for row in rows]
+    with b.loop(0, p.depth, carried=start.carried) as k:
+        right, offset = r.right_row(b, p, k.index, vectors, last), k.index * p.left_step
+        totals, k.carried = iter(k.carried), []
+        for left_row in left_rows:
+            factor = b.load(b.at(left_row, offset, r.dtype), r.dtype).splat(r.lanes)
+            k.carried += [factor.times_plus(vector, next(totals)) for vector in right]
+    for place, total in zip(places, k.carried, strict=True):
+        b.store(place, total)

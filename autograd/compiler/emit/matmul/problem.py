@@ -1,0 +1,113 @@
+"""What the routines of a matrix product have in common: their arguments and their memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from autograd.arrays import INT64, DType
+from autograd.compiler.emit.builder import Builder, Code
+from autograd.compiler.emit.ir import POINTER, Value
+from autograd.compiler.target import Target
+
+BLOCK_ROWS = 256
+BLOCK_WIDTH = 1280  # bytes
+PANEL_DEPTH = 256  # so much of the depth is packed and multiplied at a time
+
+# A thread's scratch memory: a block of results, one of partial sums, a panel and a word per row.
+PARTIAL_SUMS = BLOCK_ROWS * BLOCK_WIDTH
+PANEL = 2 * PARTIAL_SUMS
+WORDS = PANEL + 2**17
+SCRATCH_BYTES = WORDS + 8 * BLOCK_ROWS + 4096
+
+
+class Problem(NamedTuple):
+    """result[i, j] = sum over k of left[i, k] * right[k, j]. Strides count elements.
+
+    The rows of `result` are `pitch` apart, a whole number of vectors, all of which may be written.
+    """
+
+    left: Value
+    left_row: Value
+    left_step: Value
+    right: Value
+    right_step: Value
+    right_column: Value
+    result: Value
+    pitch: Value
+    rows: Value
+    columns: Value
+    depth: Value
+    scratch: Value
+
+
+class Routines:
+    """The functions for one dtype. Each takes a Problem, and perhaps some more integers."""
+
+    def __init__(self, dtype: DType, target: Target) -> None:
+        self.dtype, self.target, self.lanes = dtype, target, target.lanes(dtype)
+        self.functions: dict[str, Code] = {}
+
+    def define(self, name: str, body: Callable[..., None], extras: int = 0) -> str:
+        """Emit `body(self, builder, problem, *extras)` as a function, once."""
+        if name not in self.functions:
+            pointers = ("left", "right", "result", "scratch")
+            parameters = [POINTER if field in pointers else INT64 for field in Problem._fields]
+            b = Builder(self.target, parameters + [INT64] * extras)
+            body(self, b, Problem(*b.arguments[: len(parameters)]), *b.arguments[len(parameters) :])
+            self.functions[name] = b.finish()
+        return name
+
+    def deeper(self, b: Builder, p: Problem, first: Value, most: int) -> Problem:
+        """The part of a problem from depth `first` on."""
+        return p._replace(
+            left=b.at(p.left, first * p.left_step, self.dtype),
+            right=b.at(p.right, first * p.right_step, self.dtype),
+            depth=b.smaller(p.depth - first, most),
+        )
+
+    def panels(
+        self, b: Builder, p: Problem, widest: int, body: Callable[[Problem, Value], None]
+    ) -> None:
+        """Emit `body(panel, vectors)` for groups of columns, as equal in width as can be."""
+        with b.repeat([b.integer(0)]) as turn:
+            first = turn.carried[0]
+            remaining = (p.columns - first + (self.lanes - 1)) / self.lanes
+            with b.when(remaining > widest, [remaining]) as several:
+                count = (remaining + (widest - 1)) / widest
+                several.carried = [(remaining + count - 1) / count]
+            vectors = several.carried[0]
+            panel = p._replace(
+                right=b.at(p.right, first * p.right_column, self.dtype),
+                result=b.at(p.result, first, self.dtype),
+                columns=b.smaller(p.columns - first, vectors * self.lanes),
+            )
+            body(panel, vectors)
+            turn.carried = [first + vectors * self.lanes]
+            turn.again = turn.carried[0] < p.columns
+
+    def right_row(
+        self, b: Builder, p: Problem, k: Value, vectors: int, last: Value | None
+    ) -> list[Value]:
+        """Row `k` of a panel. `last` masks its last vector."""
+        start = b.at(p.right, k * p.right_step, self.dtype)
+        return [
+            b.load(
+                b.at(start, v * self.lanes, self.dtype),
+                self.dtype,
+                self.lanes,
+                last if v == vectors - 1 else None,
+            )
+            for v in range(vectors)
+        ]
+
+    def last_mask(self, b: Builder, p: Problem, vectors: int) -> Value | None:
+        """Where masks are dear there is none, and a ragged panel has been packed instead."""
+        if not self.target.masks_are_free:
+            return None
+        return b.first_lanes(p.columns - (vectors - 1) * self.lanes, self.lanes)
+
+    def result_row(self, b: Builder, p: Problem, row: Value, vectors: int) -> list[Value]:
+        """The addresses of the vectors of one row of a panel's result."""
+        start = b.at(p.result, row * p.pitch, self.dtype)
+        return [b.at(start, v * self.lanes, self.dtype) for v in range(vectors)]

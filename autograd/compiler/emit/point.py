@@ -1,0 +1,171 @@
+"""A kernel's instructions, each emitted in the outermost loop that fixes its value."""
+
+from __future__ import annotations
+
+import copy
+from typing import Self
+
+import numpy as np
+
+from autograd.arrays import INT64
+from autograd.compiler.emit import elementwise, routines, vecmath
+from autograd.compiler.emit.builder import Builder
+from autograd.compiler.emit.ir import POINTER, Value
+from autograd.compiler.plan.flatten import (
+    REDUCED,
+    Access,
+    Argument,
+    Flat,
+    Instruction,
+    Linear,
+    Number,
+)
+from autograd.compiler.plan.vectorise import Vectors
+from autograd.compiler.target import Target
+
+
+class Point:
+    """A place in a kernel's loops: the axes that have an index, and the values known there.
+
+    The function is `kernel(table, arguments, start, stop, scratch)`: the addresses of all buffers,
+    this call's numbers, the range of the split axis, and memory that is the thread's own.
+    """
+
+    def __init__(self, kernel: Flat, vectors: Vectors, target: Target) -> None:
+        self.kernel, self.vectors = kernel, vectors
+        self.builder = Builder(target, [POINTER, POINTER, INT64, INT64, POINTER])
+        self._table, self._arguments, self._start, self._stop, self.scratch = self.builder.arguments
+        self.values: dict[int, Value] = {}
+        self.indices: dict[int, Value] = {}
+        self.mask: Value | None = None  # the lanes that lie within the vector axis
+        self._bound = 0
+        self._read: dict[Argument, Value] = {}
+        self._bases: dict[Argument, Value] = {}
+        if kernel.extents:  # read once, ahead of the loops
+            self._read_arguments(kernel)
+        self._evaluate()
+
+    def _read_arguments(self, part: object) -> None:
+        if isinstance(part, Access):
+            self._base(part)
+            self._read_arguments(part.offset)
+        elif isinstance(part, Argument):
+            self.number(part)
+        elif isinstance(part, tuple):
+            for item in part:
+                self._read_arguments(item)
+
+    def number(self, number: Number) -> Value | int:
+        if not isinstance(number, Argument):
+            return number
+        if number not in self._read:
+            b = self.builder
+            self._read[number] = b.load(b.at(self._arguments, number.slot, INT64), INT64)
+        return self._read[number]
+
+    def range(self, axis: int) -> tuple[Value | int, Value | int]:
+        if axis == self.kernel.split:
+            return self._start, self._stop
+        return 0, self.number(self.kernel.extents[axis])
+
+    def at(self, axis: int, index: Value, mask: Value | None = None) -> Self:
+        """The point inside a loop over `axis`."""
+        inner = self._copy(1 << axis)
+        inner.indices = {**self.indices, axis: index}
+        inner.mask = mask if axis == self.vectors.axis else self.mask
+        inner._evaluate()
+        return inner
+
+    def after(self, totals: dict[int, Value]) -> Self:
+        """The point at which the reductions have these results."""
+        inner = self._copy(REDUCED)
+        inner.values.update(totals)
+        inner._evaluate()
+        return inner
+
+    def _copy(self, axes: int) -> Self:
+        inner = copy.copy(self)
+        inner.values, inner._bound = dict(self.values), self._bound | axes
+        return inner
+
+    def _evaluate(self) -> None:
+        for number, instruction in enumerate(self.kernel.instructions):
+            if number not in self.values and not instruction.axes & ~self._bound:
+                self.values[number] = self._value(instruction)
+
+    def _value(self, instruction: Instruction) -> Value:
+        b, (op, dtype, _, detail, axes) = self.builder, instruction
+        operands = [self.values[number] for number in instruction.operands]
+        if op in elementwise.OPERATIONS:
+            return elementwise.OPERATIONS[op](*operands)
+        if op == "number":
+            return b.constant(np.frombuffer(detail, dtype)[0], dtype)
+        if op == "linear":
+            return self._linear(detail, self._lanes(axes))
+        if op == "load":
+            return self._load(detail, self._lanes(axes))
+        if op == "cast":
+            return elementwise.cast(operands[0], dtype)
+        if op == "clamp":  # read as unsigned, a negative index is too large
+            return b.intrinsic("umin", operands[0], self.number(detail) - 1)
+        if all(operand.lanes == 1 for operand in operands):  # a call compiles far faster
+            return b.call(routines.name_of(op, dtype), operands, dtype)
+        return vecmath.FUNCTIONS[op](*operands)
+
+    def _lanes(self, axes: int) -> int:
+        along = self.vectors.axis
+        return self.vectors.lanes if along is not None and axes >> along & 1 else 1
+
+    def _linear(self, linear: Linear, lanes: int) -> Value:
+        """Its value in each of `lanes` lanes; with 1, in the first."""
+        b = self.builder
+        parts = [(self.indices.get(axis), stride) for axis, stride in enumerate(linear.strides)]
+        parts += [(self.values[term], coefficient) for term, coefficient in linear.terms]
+        if lanes > 1 and self.vectors.axis is not None:
+            parts.append((b.vector(range(lanes), INT64), linear.strides[self.vectors.axis]))
+        total = b.integer(self.number(linear.constant))
+        for value, factor in sorted(
+            parts, key=lambda part: part[0].lanes if part[0] is not None else 0
+        ):
+            if value is not None and factor != 0:
+                total = total + (value if factor == 1 else value * self.number(factor))
+        return total.splat(lanes)
+
+    def _base(self, access: Access) -> Value:
+        if access.buffer not in self._bases:
+            b, place = self.builder, self.number(access.buffer)
+            if access.local:  # it holds only the rows from `start` on
+                first = self._start * self.number(access.offset.strides[0])
+                base = b.at(b.at(self.scratch, place), -first, access.dtype)
+            else:
+                base = b.load(b.at(self._table, place, INT64), POINTER)
+            self._bases[access.buffer] = base
+        return self._bases[access.buffer]
+
+    def address(self, access: Access, lanes: int = 1) -> Value:
+        """One address if the lanes lie side by side, otherwise one for each lane."""
+        offset, along = access.offset, self.vectors.axis
+        scattered = any(self.values[term].lanes > 1 for term, _ in offset.terms)
+        if along is None or (offset.strides[along] == 1 and not scattered):
+            lanes = 1
+        return self.builder.at(self._base(access), self._linear(offset, lanes), access.dtype)
+
+    def _load(self, access: Access, lanes: int) -> Value:
+        mask = self.mask if lanes > 1 else None
+        if access.guard is not None:
+            mask = self.values[access.guard] if mask is None else mask & self.values[access.guard]
+        return self.builder.load(self.address(access, lanes), access.dtype, lanes, mask)
+
+    def store(self) -> None:
+        """Make the kernel's stores. Every load came before, so they may overwrite what it read."""
+        b, lanes = self.builder, self._lanes((1 << self.kernel.parallel) - 1)
+        mask = self.mask if lanes > 1 else None
+        for access, number, mode in self.kernel.stores:
+            value = self.values[number].splat(lanes)
+            if mode == "check":
+                failed = ~value if mask is None else ~value & mask
+                b.store(self.address(access), b.integer(1), failed.any())
+                continue
+            if mode == "add":
+                value = elementwise.OPERATIONS["add"](self._load(access, lanes), value)
+            b.store(self.address(access, lanes), value, mask)

@@ -1,0 +1,149 @@
+"""A kernel as plain data that holds no address and no fed size, so that equal ones share code."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from autograd.arrays import DType
+from autograd.compiler.plan.expressions import Buffer, Expr
+from autograd.compiler.plan.steps import Kernel
+from autograd.shapes import Fed
+
+
+class Argument(NamedTuple):
+    """A number that the code reads from its list of arguments."""
+
+    slot: int
+
+
+Number: TypeAlias = int | Argument
+
+#: Among an instruction's axes, this bit says that it needs the finished reduction.
+REDUCED = 1 << 80
+
+
+class Linear(NamedTuple):
+    constant: Number
+    strides: tuple[Number, ...]  # one for each axis
+    terms: tuple[tuple[int, Number], ...]  # instructions, with their coefficients
+
+
+class Access(NamedTuple):
+    buffer: Argument  # its place in the table of buffers, or if `local`, in the thread's memory
+    local: bool
+    dtype: DType
+    offset: Linear
+    guard: int | None
+
+
+class Instruction(NamedTuple):
+    op: str
+    dtype: DType
+    operands: tuple[int, ...]
+    detail: Any
+    axes: int  # a bit for each axis along which the value varies
+
+
+class Flat(NamedTuple):
+    extents: tuple[Number, ...]
+    parallel: int  # how many of the axes are not reduced
+    instructions: tuple[Instruction, ...]
+    stores: tuple[tuple[Access, int, str], ...]
+    split: int | None  # the axis whose range the caller gives
+
+    @property
+    def is_product(self) -> bool:
+        return any(instruction.op == "product" for instruction in self.instructions)
+
+
+class Flattener:
+    """Makes `flat`, and the `arguments` and the actual `extents` that go with it."""
+
+    def __init__(self, kernel: Kernel, local: Container[Buffer], split: int | None) -> None:
+        self.arguments: list[int | Buffer] = []
+        self._kernel, self._local = kernel, local
+        self._slots: dict[Buffer, Argument] = {}
+        self._numbers: dict[Expr, int] = {}
+        self._instructions: list[Instruction] = []
+        self._axes, self.extents = _merged_axes(kernel)
+        self._parallel = sum(axis < len(kernel.extents) for axis in self._axes)
+
+        factors = kernel.factors if kernel.is_product else ()
+        values = {kernel.resolved(store.value) for store in kernel.stores}
+        for expr in kernel.body:  # offsets and factors are part of the instruction that uses them
+            operands = (
+                expr.args[1:] if expr.op == "load" else () if expr.op == "product" else expr.args
+            )
+            values.update(map(kernel.resolved, operands))
+        for expr in kernel.body:
+            if expr.op != "axis" and (
+                expr in values or (expr.op != "linear" and expr not in factors)
+            ):
+                self._instructions.append(self._instruction(expr))
+                self._numbers[expr] = len(self._numbers)
+        stores = [(self._access(s.target), self._of(s.value), s.mode) for s in kernel.stores]
+        extents = tuple(map(self._number, self.extents))
+        split = None if split is None else split % self._parallel
+        self.flat = Flat(extents, self._parallel, tuple(self._instructions), tuple(stores), split)
+
+    def _of(self, expr: Expr) -> int:
+        return self._numbers[self._kernel.resolved(expr)]
+
+    def _number(self, number: int) -> Number:
+        if not isinstance(number, Fed):
+            return number
+        self.arguments.append(int(number))
+        return Argument(len(self.arguments) - 1)
+
+    def _linear(self, expr: Expr) -> Linear:
+        strides = tuple([self._number(expr.stride(axis)) for axis in self._axes])
+        terms = [(self._of(term), self._number(c)) for term, c in expr.terms() if term.op != "axis"]
+        return Linear(self._number(expr.detail[0]), strides, tuple(terms))
+
+    def _access(self, load: Expr) -> Access:
+        buffer = load.detail.home
+        if buffer not in self._slots:
+            self._slots[buffer] = Argument(len(self.arguments))
+            self.arguments.append(buffer)
+        guard = self._of(load.args[1]) if len(load.args) > 1 else None
+        offset = self._linear(load.args[0])
+        return Access(self._slots[buffer], buffer in self._local, load.dtype, offset, guard)
+
+    def _instruction(self, expr: Expr) -> Instruction:
+        detail, operands, axes = expr.detail, [], 0
+        if expr.op == "product":
+            detail = tuple(map(self._access, expr.args))
+        elif expr.op in ("load", "linear"):
+            detail = self._access(expr) if expr.op == "load" else self._linear(expr)
+            linear = detail.offset if isinstance(detail, Access) else detail
+            axes = sum([1 << axis for axis, stride in enumerate(linear.strides) if stride != 0])
+            operands = [term for term, _ in linear.terms]
+            operands += map(self._of, expr.args[1:] if expr.op == "load" else ())
+        else:
+            operands = [*map(self._of, expr.args)]
+            detail = self._number(detail) if expr.op == "clamp" else detail
+        for operand in operands:
+            axes |= self._instructions[operand].axes
+        if expr.op in ("reduce", "product"):
+            axes = REDUCED | (1 << self._parallel) - 1
+        return Instruction(expr.op, expr.dtype, tuple(operands), detail, axes)
+
+
+def _merged_axes(kernel: Kernel) -> tuple[list[int], list[int]]:
+    """The axes that remain, and their extents, once each that just continues the next is merged."""
+    extents: Sequence[int] = kernel.extents + kernel.reduced
+    offsets = [expr for expr in kernel.body if expr.op == "linear"]
+    parallel = len(kernel.extents)
+    boundaries = (0, parallel, parallel - 1 if kernel.is_product else 0)
+    axes: list[int] = []
+    merged: list[int] = []
+    for axis, extent in enumerate(extents):
+        if axis not in boundaries and all(
+            offset.stride(axis - 1) == offset.stride(axis) * extent for offset in offsets
+        ):
+            axes[-1], merged[-1] = axis, merged[-1] * extent
+        else:
+            axes.append(axis)
+            merged.append(extent)
+    return axes, merged

@@ -1,0 +1,173 @@
+"""Which nodes get a buffer. The others are computed inside the kernels that use them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from autograd.arrays import DType
+from autograd.compiler.plan.steps import cost
+from autograd.graph import Constant, Leaf, Node, Op
+from autograd.ops.elementwise import Cast, Chain, Elementwise, Require, Where
+from autograd.ops.indexing import Gather, ScatterAdd, Slice, Unslice
+from autograd.ops.joining import Concatenate
+from autograd.ops.linalg import MatMul
+from autograd.ops.reduce import Reduction
+from autograd.ops.shape import BroadcastTo, Positions, Reshape, Transpose
+from autograd.ops.transcendental import Erf
+from autograd.rewrite.simplify import family, sizes
+
+RECOMPUTE_COST = 12  # the most work that is done again in each kernel, to save a trip to memory
+BROADCAST_COST = 2  # the same, for work that a broadcast repeats many times over
+INLINED_NODES = 80  # bounds the size of one expression, and the depth of recursion over it
+
+
+class Result(Op):
+    """Marks a value that leaves the program, as an output or a variable's next value."""
+
+    def infer(self, *inputs: Node) -> tuple[tuple[int | None, ...], DType]:
+        return inputs[0].shape, inputs[0].dtype
+
+    forward = Op.forward
+
+
+#: Ops that only change how an array is indexed.
+VIEWS = (Transpose, Slice, BroadcastTo, Reshape, Require)
+_INLINABLE = (*VIEWS, Unslice, Gather, Positions)
+_KERNELS = (Result, Reduction, MatMul, ScatterAdd, Concatenate)
+_NAMES: dict[type[Op], str] = {Cast: "cast", Chain: "chain", Where: "where", Erf: "erf"}
+
+
+def scalar_op(op: Op) -> str | None:
+    """The name that an elementwise op has in expressions."""
+    if isinstance(op, Elementwise) and op.ufunc is not None and family(op) is Elementwise:
+        return op.ufunc.__name__
+    return _NAMES.get(family(op))
+
+
+def split_axes(old: Sequence[int], new: Sequence[int]) -> list[range] | None:
+    """For a reshape that merges no axes: which new axes each old one becomes."""
+    groups, end = [], 0
+    for size in old:
+        start, filled = end, 1
+        while end < len(new) and (filled < size or (new[end] == 1 and start == end)):
+            filled, end = filled * new[end], end + 1
+        if filled != size:
+            return None
+        groups.append(range(start, end))
+    return groups
+
+
+class _Recomputation(NamedTuple):
+    """What computing a node afresh takes: so much work, on the buffers of these nodes."""
+
+    work: int
+    sources: frozenset[Node]
+
+
+_OUT_OF_THE_QUESTION = _Recomputation(RECOMPUTE_COST + 1, frozenset())
+
+
+class Storage:
+    """Sorts the nodes of `order`. `lowers(name, dtype)` says which scalar ops kernels can do."""
+
+    def __init__(self, order: Sequence[Node], lowers: Callable[[str, DType], bool]) -> None:
+        self.stored: set[Node] = set()
+        self.contiguous: set[Node] = set()  # stored, with no gaps between rows
+        self.on_host: set[Node] = set()
+        self.families = {node: family(node.op) for node in order if node.inputs}
+        self.scalar_ops: dict[Node, str] = {}
+        for node in order:
+            self._store_what_is_needed(node, lowers)
+        self._store_what_is_shared(order)
+        self._store_what_is_too_long(order)
+
+    def _store_what_is_needed(self, node: Node, lowers: Callable[[str, DType], bool]) -> None:
+        if isinstance(node, Leaf):
+            return
+        kind, name = self.families.setdefault(node, family(node.op)), scalar_op(node.op)
+        if name is not None and lowers(name, node.inputs[-1].dtype):
+            self.scalar_ops[node] = name
+        elif kind in _KERNELS:
+            self.stored.add(node)
+        elif kind not in _INLINABLE:
+            self.on_host.add(node)
+            self.stored.update((node, *node.inputs))
+        if kind is MatMul:
+            self.stored.update(self._beneath_views(x) for x in node.inputs)
+        if kind is Reshape and split_axes(sizes(node.inputs[0]), sizes(node)) is None:
+            self.contiguous.add(node.inputs[0])
+            self.stored.add(node.inputs[0])
+
+    def _beneath_views(self, operand: Node) -> Node:
+        node = operand
+        while self.families.get(node) in VIEWS:
+            node = node.inputs[0]
+        return operand if isinstance(node, Constant) and not node.shape else node
+
+    def _store_what_is_shared(self, order: Sequence[Node]) -> None:
+        """Inline a node that is needed at one place of one kernel, or is cheap to compute again."""
+        afresh: dict[Node, _Recomputation] = {}
+        for node in order:
+            afresh[node] = self._recomputation(node, afresh)
+        # A node's site is the kernel, or the view within it, that asks for its elements.
+        sites: dict[Node, object] = {}
+        several, repeated = object(), object()
+        for node in reversed(order):
+            site = sites.get(node)
+            if node.inputs and site in (several, repeated) and self.families[node] not in VIEWS:
+                limit = BROADCAST_COST if site is repeated else RECOMPUTE_COST
+                if not _is_cheap(node, afresh[node], limit):
+                    self.stored.add(node)
+            kind = self.families.get(node)
+            if node in self.stored or (
+                site not in (several, repeated) and node not in self.scalar_ops
+            ):
+                site = id(node)
+            for position, parent in enumerate(node.inputs):
+                asked = site
+                if kind is Require and position > 0:
+                    asked = -id(node)  # the check is a kernel of its own
+                elif kind is not Unslice and _count(parent) < _count(node):
+                    asked = repeated
+                before = sites.setdefault(parent, asked)
+                if before != asked:
+                    sites[parent] = repeated if repeated in (before, asked) else several
+
+    def _recomputation(self, node: Node, known: dict[Node, _Recomputation]) -> _Recomputation:
+        if isinstance(node, Leaf) or node in self.stored:
+            return _Recomputation(0, frozenset([node] if node.shape else []))
+        if not node.shape:
+            return _Recomputation(0, frozenset())  # a scalar that is shared is stored
+        kind = self.families[node]
+        parents = [
+            known[x] for x in (node.inputs[:1] if kind in VIEWS else dict.fromkeys(node.inputs))
+        ]
+        work = (
+            cost(self.scalar_ops[node])
+            if node in self.scalar_ops
+            else 2 * (kind in (Gather, Unslice))
+        )
+        work += sum(parent.work for parent in parents)
+        if work > RECOMPUTE_COST:
+            return _OUT_OF_THE_QUESTION
+        return _Recomputation(work, frozenset().union(*[parent.sources for parent in parents]))
+
+    def _store_what_is_too_long(self, order: Sequence[Node]) -> None:
+        length: dict[Node, int] = {}
+        for node in order:
+            length[node] = 1 + sum([length[parent] for parent in node.inputs])
+            if length[node] > INLINED_NODES:
+                self.stored.add(node)
+            if node in self.stored or not node.inputs:
+                length[node] = 0
+
+
+def _count(node: Node) -> int:
+    return math.prod(sizes(node))
+
+
+def _is_cheap(node: Node, afresh: _Recomputation, limit: int) -> bool:
+    traffic = sum(_count(source) for source in afresh.sources)
+    return bool(node.shape) and afresh.work <= limit and traffic <= 1.5 * _count(node)

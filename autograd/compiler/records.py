@@ -1,0 +1,31 @@
+"""The records through which Python instructs the driver. Every field is a 64-bit integer.
+
+Records of one kind lie in a row, so a list of them is a pair of addresses: its start and its end.
+"""
+
+from enum import IntEnum
+
+Call = IntEnum("Call", "KERNEL ARGUMENTS SCALE EXTENT", start=0)
+Call.__doc__ = "One kernel. Row i of its strand begins at i * SCALE of the axis that it splits."
+
+Strand = IntEnum("Strand", "CALLS END ROWS BLOCKS", start=0)
+
+Stage = IntEnum("Stage", "STRANDS END THREADS", start=0)
+
+Move = IntEnum("Move", "PLACE BYTES", start=0)
+Move.__doc__ = "After each step, the address that is kept at PLACE grows by BYTES."
+
+Job = IntEnum(
+    "Job",
+    "STAGES END STEPS DONE MOVES MOVES_END TABLE STATUS SCRATCH SCRATCH_PITCH THREADS POOL",
+    start=0,
+)
+Job.__doc__ = "Stages to run STEPS times, adding to DONE. Each of THREADS has its own SCRATCH."
+
+Pool = IntEnum("Pool", "THREADS CLOCK CLOCK_ID YIELD TAKEN RESTING REST_END REST_LENGTH", start=0)
+Pool.__doc__ = "The worker threads. Worker w's Mailbox lies w * MAILBOX_PITCH fields further on."
+
+Mailbox = IntEnum("Mailbox", "STATE JOB STAGE THREADS", start=0)
+
+MAILBOX_PITCH = 16  # two cache lines, which processors fetch together
+IDLE, POSTED, WORKING = range(3)

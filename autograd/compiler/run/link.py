@@ -1,0 +1,153 @@
+"""A plan joined to machine code and memory, as the records that the driver reads."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd.arrays import Array, aligned_bytes
+from autograd.compiler import records
+from autograd.compiler.emit.matmul import SCRATCH_BYTES
+from autograd.compiler.plan import Plan
+from autograd.compiler.plan.expressions import Buffer
+from autograd.compiler.plan.flatten import Flattener
+from autograd.compiler.plan.stages import Stage, Strand
+from autograd.compiler.plan.steps import HostCall, Kernel
+from autograd.compiler.plan.vectorise import vectorise
+from autograd.compiler.run.code import load_kernels
+from autograd.compiler.run.threads import driver
+from autograd.compiler.target import Target
+from autograd.graph import Constant
+from autograd.leaves import Variable
+from autograd.threads import available_cores, get_num_threads
+
+
+class Job:
+    """Consecutive stages, which one call of the driver runs."""
+
+    def __init__(self, fields: dict[records.Job, int]) -> None:
+        self.record = np.array([fields.get(field, 0) for field in records.Job], np.int64)
+        self.address = ctypes.c_int64(self.record.ctypes.data)
+
+
+class Linked:
+    """`parts` are run in turn, once `table` has the addresses of the inputs and outputs."""
+
+    def __init__(self, plan: Plan, target: Target) -> None:
+        self._plan, self._target = plan, target
+        stages = [item for item in plan.program if isinstance(item, Stage)]
+        kernels = [kernel for stage in stages for kernel in stage.kernels]
+        self.threaded = any(stage.threads > 1 for stage in stages)
+        self.status = np.zeros(1, np.int64)
+        self._kept: list[Array] = []  # memory that the records point to
+
+        threads = max(available_cores(), get_num_threads()) if self.threaded else 1
+        # A thread's local buffers lie just before its scratch address, a product's blocks after.
+        pitch = plan.memory.local_bytes + SCRATCH_BYTES * any(k.is_product for k in kernels)
+        self.bytes = plan.memory.shared_bytes + threads * pitch
+        self._arena = allocate(self.bytes, [*plan.memory.shared, *plan.memory.local])
+
+        self._slots = {buffer: slot for slot, buffer in enumerate([*plan.inputs, *plan.outputs])}
+        self._calls = self._link_calls(stages)
+        self.table = np.array([self._address(buffer) for buffer in self._slots], np.int64)
+        common = {
+            records.Job.STEPS: 1,
+            records.Job.TABLE: self.table.ctypes.data,
+            records.Job.STATUS: self.status.ctypes.data,
+            records.Job.SCRATCH: self._start + plan.memory.shared_bytes + plan.memory.local_bytes,
+            records.Job.SCRATCH_PITCH: pitch,
+            records.Job.THREADS: threads,
+            records.Job.POOL: driver().pool * self.threaded,
+        }
+        self.parts: list[Job | HostCall] = []
+        for native, items in itertools.groupby(plan.program, lambda item: isinstance(item, Stage)):
+            run: list[Any] = [*items]
+            if native:
+                start, end = self._list([self._stage(stage) for stage in run])
+                run = [Job({**common, records.Job.STAGES: start, records.Job.END: end})]
+            self.parts += run
+
+    @property
+    def _start(self) -> int:
+        return int(self._arena.__array_interface__["data"][0])
+
+    def _link_calls(self, stages: Sequence[Stage]) -> dict[Kernel, list[int]]:
+        """Each kernel's Call record."""
+        forms, calls = [], {}
+        arguments: list[int] = []
+        for strand in (strand for stage in stages for strand in stage.strands):
+            split = None if strand.rows == 1 else -1 if strand.by_columns else 0
+            for kernel in strand.kernels:
+                made = Flattener(kernel, strand.local, split)
+                vectors = vectorise(made.flat, made.extents, self._target.vector_bytes)
+                forms.append((made.flat, vectors))
+                extent = 1 if made.flat.split is None else made.extents[made.flat.split]
+                scale = extent // strand.rows
+                if len(strand.kernels) == 1 and split is not None:
+                    # Alone in its strand, a kernel is shared out by whole vectors.
+                    scale = vectors.lanes if vectors.axis == made.flat.split else 1
+                    strand.rows = math.ceil(extent / scale)
+                calls[kernel] = [0, 8 * len(arguments), scale, extent]
+                arguments += map(self._argument, made.arguments)
+        self._code = load_kernels(forms, self._target)
+        start, _ = self._list(arguments)
+        for call, loaded in zip(calls.values(), self._code, strict=True):
+            call[records.Call.KERNEL] = loaded.address
+            call[records.Call.ARGUMENTS] += start
+        return calls
+
+    def _argument(self, argument: int | Buffer) -> int:
+        memory = self._plan.memory
+        if not isinstance(argument, Buffer):
+            return argument
+        if argument in memory.local:
+            return memory.local[argument] - memory.local_bytes
+        return self._slots.setdefault(argument, len(self._slots))
+
+    def _stage(self, stage: Stage) -> list[int]:
+        return [*self._list([self._strand(strand) for strand in stage.strands]), stage.threads]
+
+    def _strand(self, strand: Strand) -> list[int]:
+        calls = self._list([self._calls[kernel] for kernel in strand.kernels])
+        return [*calls, strand.rows, strand.blocks]
+
+    def _list(self, rows: Sequence[Any]) -> tuple[int, int]:
+        """Lay out records. Returns the addresses of their start and end."""
+        array = np.array(rows, np.int64)
+        self._kept.append(array)
+        return array.ctypes.data, array.ctypes.data + array.nbytes
+
+    def _address(self, buffer: Buffer) -> int:
+        fixed = buffer.role == "given" and isinstance(buffer.node, Constant | Variable)
+        return self.array(buffer).ctypes.data if fixed or buffer.role == "temporary" else 0
+
+    def array(self, buffer: Buffer) -> Array:
+        """The memory of any buffer but an input or an output."""
+        node = buffer.node
+        if buffer is self._plan.status:
+            return self.status
+        if buffer.role == "given" and isinstance(node, Constant | Variable):
+            return node.value if isinstance(node, Constant) else node.storage
+        strides = [stride * node.dtype.itemsize for stride in buffer.strides]
+        offset = self._plan.memory.shared[buffer]
+        return np.ndarray(buffer.shape, node.dtype, self._arena, offset, strides)
+
+
+def allocate(size: int, buffers: Sequence[Buffer]) -> Array:
+    """Aligned bytes for `buffers`, the largest of which is named if there is no room."""
+    try:
+        return aligned_bytes(int(size))
+    except (MemoryError, ValueError):
+        raise out_of_memory(size, buffers) from None
+
+
+def out_of_memory(size: int, buffers: Sequence[Buffer]) -> MemoryError:
+    largest = max(buffers, key=lambda buffer: buffer.bytes).node
+    return MemoryError(
+        f"no room for {size / 2**30:,.1f} GiB of buffers; the largest holds {largest}"
+    )

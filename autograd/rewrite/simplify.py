@@ -1,0 +1,234 @@
+"""Less work for the compiler: shared subexpressions, folded constants and cheaper forms.
+
+This runs on lowered graphs, so every op is a primitive and every size is known.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd.arrays import FLOAT32, FLOAT64
+from autograd.graph import Constant, Leaf, Node, Op, ancestors_first
+from autograd.ops.arithmetic import Multiply, Power, sqrt
+from autograd.ops.elementwise import Chain, Elementwise, Require, cast
+from autograd.ops.indexing import ScatterAdd
+from autograd.ops.linalg import MatMul
+from autograd.ops.reduce import Reduction, Sum
+from autograd.ops.shape import BroadcastTo, FedSize, Reshape, Transpose
+from autograd.provenance import on_behalf_of
+from autograd.shapes import stretches
+
+SMALL_PRODUCT = 512  # multiply-adds; below this, setting up register tiles costs more than it saves
+LONG_SUM = 256  # terms; above this, float32 totals are kept in float64
+
+
+def family(op: Op) -> type[Op]:
+    """The class that defines an op's value: Elementwise for Add, but not once it is overridden."""
+    return next(kind for kind in type(op).__mro__ if "forward" in vars(kind))
+
+
+def sizes(node: Node) -> tuple[int, ...]:
+    """The shape of a lowered node, in which every size is known."""
+    return node.shape  # type: ignore[return-value]
+
+
+def number(node: Node) -> Any:
+    """The value of a scalar constant that is the same for every feed; otherwise None."""
+    return node.value.item() if type(node) is Constant and not node.shape else None
+
+
+def _reshaped(x: Node, shape: Sequence[int | None]) -> Node:
+    return Reshape(tuple(shape))(x)
+
+
+def fold_scalars(node: Node) -> Node | None:
+    if any(number(x) is None for x in node.inputs):
+        return None
+    with np.errstate(all="ignore"):
+        return Constant(np.array(node.op.forward(*[x.value for x in node.inputs]), node.dtype))  # type: ignore[attr-defined]
+
+
+def broadcast_last(node: Node) -> Node | None:
+    """f(broadcast(x)) is broadcast(f(x)), which computes each value once."""
+    if not any(type(x.op) is BroadcastTo for x in node.inputs):
+        return None
+    operands = [x.inputs[0] if type(x.op) is BroadcastTo else x for x in node.inputs]
+    return BroadcastTo(node.shape)(Node(node.op, tuple(operands)))
+
+
+def plain_chain(node: Node) -> Node | None:
+    """With a nonzero gradient or a finite slope, a chain is a product."""
+    grad, slope = map(number, node.inputs)
+    plain = bool(grad) or (slope is not None and math.isfinite(slope))
+    return node.inputs[0] * node.inputs[1] if plain else None
+
+
+def times_one(node: Node) -> Node | None:
+    first, second = node.inputs
+    return second if number(first) == 1 else first if number(second) == 1 else None
+
+
+def small_power(node: Node) -> Node | None:
+    base, exponent = node.inputs[0], number(node.inputs[1])
+    if exponent == 0:
+        return BroadcastTo(node.shape)(cast(1, node.dtype))
+    if exponent in (1, 2, 3, 4):
+        half = base if exponent < 2 else base ** (exponent // 2)
+        return base if exponent == 1 else half * half * (base if exponent == 3 else 1)
+    if exponent in (0.5, -1) and node.dtype.kind == "f":
+        return sqrt(base) if exponent == 0.5 else 1 / base
+    return None
+
+
+def one_view(node: Node) -> Node | None:
+    """A reshape or broadcast of another is a single one, or none if the shape stays."""
+    x = node.inputs[0]
+    if _marked(x.shape) == _marked(node.shape):
+        return x
+    if type(x.op) is type(node.op) or len(node.inputs) > 1:
+        return type(node.op)(node.shape)(x.inputs[0] if type(x.op) is type(node.op) else x)  # type: ignore[call-arg]
+    return None
+
+
+def reshaped_scalar(node: Node) -> Node | None:
+    x = node.inputs[0]
+    scalar = x.inputs[0] if type(x.op) is BroadcastTo else x
+    return None if scalar.shape else BroadcastTo(node.shape)(scalar)
+
+
+def one_transpose(node: Node) -> Node | None:
+    assert isinstance(node.op, Transpose)
+    x, axes = node.inputs[0], node.op.axes
+    if isinstance(x.op, Transpose):
+        return Transpose(tuple([x.op.axes[axis] for axis in axes]))(x.inputs[0])
+    return x if list(axes) == sorted(axes) else None
+
+
+def nothing_to_reduce(node: Node) -> Node | None:
+    assert isinstance(node.op, Reduction)
+    x = node.inputs[0]
+    return _reshaped(x, node.shape) if all(stretches(x.shape[i]) for i in node.op.axes) else None
+
+
+def always_holds(node: Node) -> Node | None:
+    return node.inputs[0] if number(node.inputs[1]) else None
+
+
+def long_scatter(node: Node) -> Node | None:
+    assert isinstance(node.op, ScatterAdd)
+    values, *indices = node.op.operands(node.inputs)
+    count = math.prod(values.shape[: values.ndim - node.ndim + len(indices)])
+    if node.dtype != FLOAT32 or count <= LONG_SUM:
+        return None
+    return cast(ScatterAdd(node.shape)(cast(values, FLOAT64), *indices), FLOAT32)
+
+
+def vectors_as_matrices(node: Node) -> Node | None:
+    left, right = node.inputs
+    if left.ndim > 1 and right.ndim > 1:
+        return None
+    left = left if left.ndim > 1 else _reshaped(left, (1, *left.shape))
+    right = right if right.ndim > 1 else _reshaped(right, (*right.shape, 1))
+    return _reshaped(left @ right, node.shape)
+
+
+def product_as_sum(node: Node) -> Node | None:
+    """Thin and small products reuse too little for register tiles, and fuse better as sums."""
+    left, right = node.inputs
+    rows, depth, columns = (*left.shape[-2:], right.shape[-1])
+    assert rows is not None and depth is not None and columns is not None
+    thin = depth < 2 or columns < 2 or (rows < 2 and isinstance(right.op, Transpose))
+    if node.dtype.kind == "f" and not thin and rows * depth * columns > SMALL_PRODUCT:
+        return None
+    terms = _reshaped(left, (*left.shape, 1)) * _reshaped(
+        right, (*right.shape[:-2], 1, depth, columns)
+    )
+    return Sum((terms.ndim - 2,))(terms)
+
+
+Rule = Callable[[Node], Node | None]
+
+#: For each op class, the rules that it and its subclasses try, the subclass's first.
+RULES: dict[type[Op], list[Rule]] = {
+    Elementwise: [fold_scalars, broadcast_last],
+    Chain: [plain_chain],
+    Multiply: [times_one],
+    Power: [small_power],
+    Reshape: [one_view, reshaped_scalar],
+    BroadcastTo: [one_view],
+    Transpose: [one_transpose],
+    Reduction: [nothing_to_reduce],
+    Require: [always_holds],
+    ScatterAdd: [long_scatter],
+    MatMul: [vectors_as_matrices, product_as_sum],
+}
+
+
+def simplify(outputs: Sequence[Node]) -> list[Node]:
+    """Nodes with the values of `outputs`, in a graph where no rule applies and nothing repeats."""
+    return _Simplifier().all(outputs)
+
+
+class _Simplifier:
+    def __init__(self) -> None:
+        self._simplest: dict[Node, Node] = {}
+        self._by_structure: dict[Any, Node] = {}
+        self._rules: dict[type[Op], list[Rule] | None] = {}
+
+    def all(self, roots: Sequence[Node]) -> list[Node]:
+        done = self._simplest
+        for node in ancestors_first(roots, lambda node: () if node in done else node.inputs):
+            if node not in done:
+                done[node] = simplest = self._one(node)
+                done[simplest] = simplest
+        return [done[node] for node in roots]
+
+    def _one(self, node: Node) -> Node:
+        if isinstance(node, Leaf):
+            if not isinstance(node, Constant) or node.shape:
+                return node
+            key: Any = isinstance(node, FedSize), node.dtype, node.value.tobytes()
+            return self._by_structure.setdefault(key, node)
+        node = _over(node, tuple([self._simplest[parent] for parent in node.inputs]))
+        rules = self._rules_for(node.op)
+        if rules is None:
+            return node
+        key = type(node.op), *vars(node.op).values(), _marked(node.shape), *map(id, node.inputs)
+        if key not in self._by_structure:
+            self._by_structure[key] = self._rewritten(node, rules)
+        return self._by_structure[key]
+
+    def _rules_for(self, op: Op) -> list[Rule] | None:
+        """None for a user's op, of which nothing is assumed."""
+        kind = type(op)
+        if kind not in self._rules:
+            rules = [rule for base in kind.__mro__ for rule in RULES.get(base, ())]
+            self._rules[kind] = rules if kind.__module__.startswith("autograd.") else None
+        return self._rules[kind]
+
+    def _rewritten(self, node: Node, rules: list[Rule]) -> Node:
+        with on_behalf_of(node):
+            for rule in rules:
+                if (replacement := rule(node)) is not None:
+                    return self.all([replacement])[0]
+        return node
+
+
+def _marked(shape: Sequence[int | None]) -> tuple[Any, ...]:
+    """A key for a shape that tells fed sizes from declared ones."""
+    return (*shape, *map(type, shape))
+
+
+def _over(node: Node, inputs: tuple[Node, ...]) -> Node:
+    """`node` over inputs of the same values. Its shape rule need not run again."""
+    if all(new is old for new, old in zip(inputs, node.inputs, strict=True)):
+        return node
+    copy = Node.__new__(Node)
+    for slot in Node.__slots__[1:]:
+        setattr(copy, slot, getattr(node, slot))
+    copy.inputs = inputs
+    return copy

@@ -1,0 +1,62 @@
+"""Many steps of one function: their arguments, their stacked outputs, and how far they got."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd.arrays import Array
+from autograd.graph import Node
+from autograd.leaves import Placeholder
+from autograd.rewrite.simplify import sizes
+from autograd.shapes import ShapeError
+
+
+class Scan:
+    def __init__(
+        self,
+        inputs: Sequence[Placeholder],
+        arguments: Sequence[Any],
+        over: Node | Iterable[Node],
+        steps: int | None,
+    ) -> None:
+        stacked = {over} if isinstance(over, Node) else set(over)
+        for node in stacked.difference(inputs):
+            raise ValueError(f"`over` must name inputs of the function, and {node} is not one")
+        self.moving = [x in stacked for x in inputs]
+        self.arrays = [x.accept(a, x in stacked) for x, a in zip(inputs, arguments, strict=True)]
+        counts = {x.label: len(a) for x, a in zip(inputs, self.arrays, strict=True) if x in stacked}
+        lengths = {len(a) for a, moves in zip(self.arrays, self.moving, strict=True) if moves}
+        if steps is not None:
+            counts["steps"] = operator.index(steps)
+            lengths.add(counts["steps"])
+        if not lengths or min(lengths) < 0:
+            raise ValueError("scan needs inputs to go `over`, or a number of `steps` of 0 or more")
+        if len(lengths) > 1:
+            raise ShapeError(f"the numbers of steps differ: {sorted(lengths)}, from {counts}")
+        self.steps, self.done = lengths.pop(), 0
+        self.outputs: list[Array] = []
+
+    @property
+    def shapes(self) -> tuple[tuple[int, ...], ...]:
+        """Of one step's arguments."""
+        return tuple([a.shape[moves:] for a, moves in zip(self.arrays, self.moving, strict=True)])
+
+    def arguments(self, step: int) -> list[Array]:
+        pairs = zip(self.arrays, self.moving, strict=True)
+        return [array[step, ...] if moves else array for array, moves in pairs]
+
+    def make_outputs(self, sized: Sequence[Node]) -> None:
+        self.outputs = [np.empty((self.steps, *sizes(node)), node.dtype) for node in sized]
+
+    def run_with(self, run: Callable[[Sequence[Array]], list[Any]], sized: Sequence[Node]) -> None:
+        """Make the steps one call at a time. `sized` are the outputs, with every size known."""
+        self.make_outputs(sized)
+        for step in range(self.steps):
+            results = run(self.arguments(step))
+            self.done = step + 1
+            for output, result in zip(self.outputs, results, strict=True):
+                output[step] = result

@@ -1,0 +1,37 @@
+"""How many threads compiled functions use. The results are the same for any number."""
+
+from __future__ import annotations
+
+import operator
+import os
+
+MOST_THREADS = 64
+
+
+def available_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, MOST_THREADS)
+
+
+def _default() -> int:
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(int(asked) if asked.isdecimal() and int(asked) else MOST_THREADS, available_cores())
+
+
+_count: int | None = None
+
+
+def get_num_threads() -> int:
+    """The number set, or else the cores that this process may use, at most OMP_NUM_THREADS."""
+    global _count
+    if _count is None:
+        _count = _default()
+    return _count
+
+
+def set_num_threads(count: int | None) -> None:
+    """Use `count` threads from now on, in the whole process. None restores the default."""
+    global _count
+    if count is not None and not 1 <= operator.index(count) <= MOST_THREADS:
+        raise ValueError(f"the number of threads must be from 1 to {MOST_THREADS}, not {count}")
+    _count = None if count is None else operator.index(count)

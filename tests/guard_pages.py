@@ -1,0 +1,55 @@
+"""Every buffer of compiled code next to memory that may not be touched: a stray access crashes."""
+
+import contextlib
+import ctypes
+import mmap
+
+import numpy as np
+import pytest
+
+import autograd as ag
+from autograd.compiler import compiled
+from autograd.compiler.run.link import Linked
+
+PAGE = mmap.PAGESIZE
+_mprotect = ctypes.CDLL(None).mprotect
+_mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+
+
+def guarded(array, at_end):
+    """A copy with the same strides, whose last (or first) element touches a guard page."""
+    pairs = zip(array.shape, array.strides, strict=True)
+    size = array.size and array.itemsize + sum((n - 1) * stride for n, stride in pairs)
+    inside = -(-size // PAGE) * PAGE
+    memory = np.frombuffer(mmap.mmap(-1, inside + 2 * PAGE), np.uint8)
+    for offset in (0, PAGE + inside):
+        assert _mprotect(memory.ctypes.data + offset, PAGE, 0) == 0
+    start = PAGE + (inside - size) * at_end
+    copy = np.ndarray(array.shape, array.dtype, memory, start, array.strides)
+    copy[...] = array
+    return copy
+
+
+@contextlib.contextmanager
+def guard_pages(at_end):
+    """Functions that are first called in this block get guarded buffers."""
+    in_arena, copies = Linked.array, {}
+
+    def array(linked, buffer):
+        if buffer not in copies:
+            copies[buffer] = plain = in_arena(linked, buffer)
+            if plain is not linked.status:
+                copies[buffer] = guarded(plain, at_end)
+            if buffer.role == "given" and isinstance(buffer.node, ag.Variable):
+                buffer.node.storage = copies[buffer]
+        return copies[buffer]
+
+    def empty(shape, buffer):
+        return guarded(np.empty(shape, buffer.node.dtype), at_end)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Linked, "array", array)
+        patch.setattr(compiled, "STAGED_BYTES", -1)
+        patch.setattr(compiled, "_contiguous", lambda array: guarded(array.copy(), at_end))
+        patch.setattr(compiled, "_empty", empty)
+        yield
