@@ -1,0 +1,98 @@
+"""This project, through its public interface."""
+
+import numpy as np
+
+import autograd as ag
+import nn
+from benchmarks import engines
+from benchmarks.workloads import OPTIMISERS, Library
+
+
+def _model(network):
+    model = nn.MLP(network.sizes, network.activation, network.dropout, seed=0, dtype=network.dtype)
+    variables = list(model.parameters().values())
+    for variable, weight in zip(variables, network.weights(), strict=True):
+        variable.value = weight
+    return model, lambda: [variable.value for variable in variables]
+
+
+def _optimiser(network):
+    kind, options = OPTIMISERS[network.optimiser]
+    return getattr(nn, kind)(**options)
+
+
+def _loss(network, model):
+    x = ag.placeholder((None, network.sizes[0]), network.dtype)
+    y = ag.placeholder((None,), "int64")
+    return [x, y], nn.cross_entropy(model(x, training=True), y)
+
+
+def step(network):
+    model, weights = _model(network)
+    inputs, loss = _loss(network, model)
+    function = ag.function(inputs, loss, _optimiser(network).minimize(loss))
+    return engines.steps(network, function, zip(*network.batched(), strict=True), weights)
+
+
+def fit(network):
+    model, weights = _model(network)
+    trainer = nn.Trainer(model, loss=nn.cross_entropy, optimizer=_optimiser(network), seed=0)
+    options = {"batch_size": network.batch, "shuffle": False, "progress": False}
+    return engines.epochs(
+        network, lambda epochs: trainer.fit(*network.arrays, epochs=epochs, **options), weights
+    )
+
+
+def predict(network):
+    return engines.calls(_model(network)[0].predict, network.arrays[0])
+
+
+def forward(network):
+    return engines.calls(ag.function(*_loss(network, _model(network)[0])), *network.arrays)
+
+
+def backward(network):
+    model, _ = _model(network)
+    inputs, loss = _loss(network, model)
+    gradients = ag.gradients(loss, list(model.parameters().values()))
+    return engines.calls(ag.function(inputs, [loss, *gradients]), *network.arrays)
+
+
+def _derivative(workload):
+    return workload.build(Library(np, ag.grad, ag.hessian, ag.logsumexp))
+
+
+def grad(workload):
+    return engines.calls(_derivative(workload), *workload.arrays)
+
+
+def jit(workload):
+    return engines.calls(ag.jit(_derivative(workload)), *workload.arrays)
+
+
+def differentiate(nodes):
+    """Builds a graph of that many nodes, and its gradient."""
+
+    def build():
+        x = total = ag.placeholder((3,))
+        for _ in range(nodes // 2):
+            total = ag.tanh(total * x)
+        ag.gradients(ag.sum(total), x)
+
+    return engines.calls(build)
+
+
+def compilations(network):
+    """Its result is how often LLVM runs while predicting on each row count up to the batch."""
+    from unittest import mock  # here, to keep it out of the time to a first step
+
+    from autograd.compiler.run import native
+
+    def count():
+        model, _ = _model(network)
+        with mock.patch.object(native, "object_code", wraps=native.object_code) as compiler:
+            for rows in np.random.default_rng(0).permutation(network.batch):
+                model.predict(network.arrays[0][: rows + 1])
+        return compiler.call_count
+
+    return engines.calls(count)

@@ -1,0 +1,85 @@
+"""JAX: `jit` with donated state, and data that is already on the device."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+
+from benchmarks import engines
+from benchmarks.engines import updates
+from benchmarks.workloads import Library, forward
+
+
+def _training(network):
+    """The first state, and the function from a state and a batch to the next state and the loss."""
+    jax.config.update("jax_enable_x64", network.dtype == "float64")
+    unit = getattr(jax.nn, network.activation)
+    if network.activation == "gelu":
+        unit = functools.partial(unit, approximate=False)
+
+    def loss(weights, x, y, count):
+        def activation(z):
+            if not network.dropout:
+                return unit(z)
+            keep, key = 1 - network.dropout, jax.random.fold_in(jax.random.key(0), count)
+            return jnp.where(jax.random.bernoulli(key, keep, z.shape), unit(z) / keep, 0)
+
+        logs = jax.nn.log_softmax(forward(weights, x, activation))
+        return -jnp.mean(jnp.take_along_axis(logs, y[:, None], axis=1))
+
+    def advance(state, batch):
+        groups, count = state[0], state[1] + 1
+        value, gradients = jax.value_and_grad(loss)([group[0] for group in groups], *batch, count)
+        groups = [
+            updates.update(network.optimiser, jnp.sqrt, count.astype(value.dtype), gradient, *group)
+            for gradient, group in zip(gradients, groups, strict=True)
+        ]
+        return (groups, count), value
+
+    slots = range(updates.slots(network.optimiser))
+    groups = [[jnp.array(w), *[jnp.zeros_like(w) for _ in slots]] for w in network.weights()]
+    return (groups, jnp.zeros((), "int32")), advance
+
+
+def _weights(state):
+    return [group[0] for group in state[0]]
+
+
+def step(network):
+    state, advance = _training(network)
+    advance = jax.jit(advance, donate_argnums=0)
+
+    def call(x, y):
+        nonlocal state
+        state, _ = advance(state, (x, y))
+
+    batches = jax.device_put(list(zip(*network.batched(), strict=True)))
+    return engines.steps(
+        network, call, batches, lambda: _weights(state), lambda: jax.block_until_ready(state)
+    )
+
+
+def scan(network):
+    state, advance = _training(network)
+    epoch = jax.jit(functools.partial(jax.lax.scan, advance), donate_argnums=0)
+    data = jax.device_put(network.batched())
+
+    def train(epochs):
+        nonlocal state
+        for _ in range(epochs):
+            state, _ = epoch(state, data)
+        jax.block_until_ready(state)
+
+    return engines.epochs(network, train, lambda: _weights(state))
+
+
+def jit(workload):
+    jax.config.update("jax_enable_x64", True)
+    function = jax.jit(workload.build(Library(jnp, jax.grad, jax.hessian, jax.nn.logsumexp)))
+    arrays = jax.device_put(workload.arrays)
+    # The results of one call are ready together, and waiting on one array is the cheapest way.
+    if isinstance(arrays[0], list):
+        job = engines.calls(lambda: function(*arrays)[0].block_until_ready())
+    else:
+        job = engines.calls(lambda: function(*arrays).block_until_ready())
+    return job._replace(result=lambda: function(*arrays))

@@ -1,0 +1,239 @@
+"""The rows of the tables: what each measures, against whom, and its targets."""
+
+import contextlib
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from benchmarks.race import OURS, Worker, race
+from benchmarks.workloads import DERIVATIVES, NETWORKS, sweep
+
+FIT, STEP, JIT, GRAD = (f"{OURS} {form}" for form in ("fit", "step", "jit", "grad"))
+SCAN = "jax scan"
+STEPPERS = ["jax step", "torch step", "torch compiled_step", "pytensor step", "sklearn fit"]
+SWEEP_STEPPERS = ["jax step", "torch step"]
+DIFFERENTIATORS = ["jax jit", "torch func", "torch compiled_func", "hips grad"]
+
+# How many times faster than the fastest peer.
+TRAINING_TARGETS = {  # (fit, per call)
+    "tiny": (10, 3),
+    "online": (3, 3),
+    "tabular": (2, 2.5),
+    "deep": (2, 2),
+    "mnist": (2.5, 2.5),
+    "wide": (1.1, 1.1),
+}
+GRADIENT_TARGETS = {  # (ag.jit, bare ag.grad against HIPS autograd)
+    "rosenbrock100": (4, 0.5),
+    "rosenbrock": (1, 1),
+    "mixture": (2, 1),
+    "hessian": (2, 1),
+    "pinn": (2, 0.5),
+    "pendulum": (100, 0.5),
+}
+PREDICT_TARGETS = {
+    ("mnist", 1): 1.3,
+    ("mnist", 100_000): 1,
+    ("tabular", 1): 2,
+    ("tabular", 100_000): 2,
+}
+SWEEP_TARGETS = {"geometric mean": 2, "worst": 1}
+
+PRODUCT_BOUND = ("deep", "mnist", "wide")
+PEAK_SIZE = 2048
+# Relative errors. Adam turns rounding in a gradient near zero into a change of full size.
+TRAINING_TOLERANCE, TOLERANCE = 1e-2, 1e-4
+
+
+@dataclass(frozen=True)
+class Goal:
+    name: str
+    value: Callable  # of a row's entries; raises KeyError or ValueError if some are missing
+    target: float
+    unit: str = "x"
+    at_most: bool = False
+
+
+@dataclass(frozen=True)
+class Row:
+    section: str
+    name: str
+    about: str
+    measure: Callable  # from a Lab to entries
+    goals: list[Goal]
+    unit: str = "s"  # of the samples
+    flops: int = 0  # in one step, where products dominate
+    needs_mnist: bool = False
+
+
+def median(entries, name):
+    return statistics.median(entries[name]["samples"])
+
+
+def faster(name, ours, peers, target):
+    def ratio(entries):
+        times = [median(entries, peer) for peer in peers if "samples" in entries.get(peer, {})]
+        return min(times) / median(entries, ours)
+
+    return Goal(name, ratio, target)
+
+
+def ratio_at_most(name, top, bottom, target):
+    return Goal(name, lambda e: median(e, top) / median(e, bottom), target, at_most=True)
+
+
+def racing(workload, contestants, tolerance=None, **options):
+    return partial(race, workload=workload, contestants=contestants, tolerance=tolerance, **options)
+
+
+def training_row(section, name, network, peers, targets, **options):
+    goals = [
+        faster("fit", FIT, [SCAN, *peers], targets[0]),
+        faster("per call", STEP, peers, targets[1]),
+    ]
+    measure = racing(network, [SCAN, *peers, STEP, FIT], TRAINING_TOLERANCE, **options)
+    flops = network.flops * (name in PRODUCT_BOUND)
+    return Row(section, name, str(network), measure, goals, "s", flops, bool(network.folder))
+
+
+def gradient_row(name, jitted, bare):
+    goals = [faster("jit", JIT, DIFFERENTIATORS, jitted), faster("bare", GRAD, ["hips grad"], bare)]
+    if name == "pendulum":
+        goals.append(Goal("first result", lambda entries: entries[JIT]["first"], 2, "s", True))
+    measure = racing(DERIVATIVES[name], [*DIFFERENTIATORS, GRAD, JIT], TOLERANCE)
+    return Row("gradients", name, DERIVATIVES[name].about, measure, goals)
+
+
+def one_batch(name, **changes):
+    return replace(NETWORKS[name], steps=1, folder=None, dropout=0.0, **changes)
+
+
+def interleaved(lab, probes):
+    """Entries from functions that each take one sample."""
+    rounds = [[probe() for probe in probes.values()] for _ in range(lab.rounds)]
+    columns = zip(probes, zip(*rounds, strict=True), strict=True)
+    return {name: {"samples": list(samples)} for name, samples in columns}
+
+
+def imports(lab):
+    def seconds(modules):
+        start = time.perf_counter()
+        command = [sys.executable, "-c", f"import {modules}"]
+        subprocess.run(command, env=lab.environment(OURS), check=True)
+        return time.perf_counter() - start
+
+    return interleaved(lab, {name: partial(seconds, name) for name in ("numpy", "autograd, nn")})
+
+
+def first_steps(lab):
+    def seconds(contestant, **variables):
+        start = time.perf_counter()
+        with contextlib.closing(Worker(lab, contestant, **variables)) as worker:
+            worker.ask("prepare", one_batch("tabular"))
+            return time.perf_counter() - start
+
+    warm = partial(seconds, STEP, GRADTABLE_CACHE=tempfile.mkdtemp(dir=lab.folder))
+    warm()
+    peers = {name: partial(seconds, name) for name in lab.entered(["jax step", "torch step"])}
+    return interleaved(lab, peers | {"cold": partial(seconds, STEP), "warm": warm})
+
+
+def compilations(lab):
+    with contextlib.closing(Worker(lab, f"{OURS} compilations")) as worker:
+        counts = worker.ask("result", one_batch("tabular", batch=200), 0)
+    return {"count": {"samples": counts.tolist()}}
+
+
+def graph_sizes(lab):
+    with contextlib.closing(Worker(lab, f"{OURS} differentiate")) as worker:
+        probes = {f"{n:,} nodes": partial(worker.ask, "prepare", n) for n in (10_000, 100_000)}
+        return interleaved(lab, probes)
+
+
+def memory(lab):
+    peaks = {"the data": (lab.folder / "mnist/x.npy").stat().st_size / 2**20}
+    for name in lab.entered([SCAN, FIT]):
+        with contextlib.closing(Worker(lab, name)) as worker:
+            worker.ask("prepare", NETWORKS["mnist"])
+            peaks[name] = worker.ask("peak_memory")
+    return {name: {"samples": [peak]} for name, peak in peaks.items()}
+
+
+def two_processes(lab):
+    with contextlib.ExitStack() as stack:
+        alone, *pair = workers = [
+            stack.enter_context(contextlib.closing(Worker(lab, FIT, **variables)))
+            for variables in ({"OMP_NUM_THREADS": "1"}, {}, {})
+        ]
+        for worker in workers:
+            worker.ask("prepare", NETWORKS["mnist"])
+        count = alone.count_for(5 * lab.seconds)
+
+        def slowest(*together):
+            for worker in together:
+                worker.send("time", count)
+            return max(worker.receive()[0] for worker in together)
+
+        probes = {"one thread": partial(slowest, alone), "slower of two": partial(slowest, *pair)}
+        return interleaved(lab, probes)
+
+
+def other_rows():
+    row = partial(Row, "other")
+    measure = racing(PEAK_SIZE, ["numpy matmul"])
+    yield row("peak", f"NumPy's float32 product of size {PEAK_SIZE:,}", measure, [])
+
+    extra = Goal("extra", lambda e: median(e, "autograd, nn") - median(e, "numpy"), 0.1, "s", True)
+    yield row("import", "a process that only imports", imports, [extra])
+
+    peers = ["jax step", "torch step"]
+    goals = [faster("cold cache", "cold", peers, 2), faster("warm cache", "warm", peers, 4)]
+    yield row("first-step", "new process to a first step of tabular", first_steps, goals)
+
+    for (name, rows), target in PREDICT_TARGETS.items():
+        peer, ours = "onnxruntime predict", f"{OURS} predict"
+        measure = racing(one_batch(name, batch=rows), [peer, ours], TOLERANCE)
+        about = f"`predict` of {name}, batch {rows:,}"
+        yield row(f"predict-{name}-{rows}", about, measure, [faster("speed", ours, [peer], target)])
+
+    goal = Goal("compilations", partial(median, name="count"), 5, "", True)
+    yield row("row-counts", "`predict` on 200 row counts", compilations, [goal], unit="")
+
+    for name in ("tiny", "tabular", "deep", "wide"):
+        pair = f"{OURS} backward", f"{OURS} forward"
+        goals = [ratio_at_most("cost", *pair, 3)]
+        about = f"gradient over forward pass of {name}"
+        yield row(f"backward-{name}", about, racing(one_batch(name), pair), goals)
+
+    goals = [
+        Goal("time", partial(median, name="100,000 nodes"), 3, "s", True),
+        ratio_at_most("growth", "100,000 nodes", "10,000 nodes", 15),
+    ]
+    yield row("nodes", "building and differentiating a graph", graph_sizes, goals)
+
+    goals = [  # a copy of the data would take the second past 2
+        ratio_at_most("of JAX's", FIT, SCAN, 0.6),
+        ratio_at_most("of the data", FIT, "the data", 2),
+    ]
+    yield row("memory", "peak memory of mnist", memory, goals, unit="MiB", needs_mnist=True)
+
+    goals = [ratio_at_most("slowdown", "slower of two", "one thread", 1.3)]
+    about = "a step of mnist, in two processes at once"
+    yield row("two-processes", about, two_processes, goals, needs_mnist=True)
+
+
+def all_rows(seed):
+    for name, targets in TRAINING_TARGETS.items():
+        yield training_row("training", name, NETWORKS[name], STEPPERS, targets)
+    for name, targets in GRADIENT_TARGETS.items():
+        yield gradient_row(name, *targets)
+    yield from other_rows()
+    for number, network in enumerate(sweep(seed), 1):
+        targets = [SWEEP_TARGETS["worst"]] * 2
+        name = f"sweep{seed}-{number}"
+        yield training_row("sweep", name, network, SWEEP_STEPPERS, targets, fresh=False)
