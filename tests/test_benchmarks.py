@@ -16,14 +16,14 @@ def row_named(name):
 
 def test_the_command_times_a_row_and_keeps_no_partial_run(tmp_path):
     results = tmp_path / "results.json"
-    kept = json.dumps({"tiny": {"jax step": {"samples": [100.0]}}})
+    kept = json.dumps({"rosenbrock100": {"jax jit": {"samples": [100.0]}}})
     results.write_text(kept)
-    options = "--only tiny --engines gradtable --rounds 2 --seconds 0.001 --results"
+    options = "--only rosenbrock100 --engines gradtable --rounds 2 --seconds 0.001 --results"
     command = [sys.executable, "-m", "benchmarks.speed", *options.split(), results]
     run = subprocess.run(command, cwd=race.PACKAGE.parent, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
-    assert "from an earlier run: jax step" in run.stdout
-    assert "x (≥ 10x); per call: " in run.stdout
+    assert "from an earlier run: jax jit" in run.stdout
+    assert "x (≥ 4x); bare: not measured" in run.stdout
     assert results.read_text() == kept
 
 

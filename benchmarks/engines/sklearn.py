@@ -21,6 +21,8 @@ def fit(network):
         momentum=options.get("momentum", 0),
         nesterovs_momentum=False,
         shuffle=False,
+        # Its Adam adds this before the bias correction, which is about 20 in the first steps.
+        epsilon=options.get("eps", 1e-8) / 20,
     )
     # Given labels of two classes it would use one logistic output; one-hot rows keep both.
     y = labels if len(classes) > 2 else labels[:, None] == classes
