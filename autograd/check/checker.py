@@ -202,4 +202,5 @@ class _Trial:
             return "kink"
         # Every rule is right on its own, so a small difference is rounding that the loss hides.
         largest = max(abs(other.measured) for other in self.comparisons)
-        return "ok" if found.difference <= 1e-4 * largest + 100 * found.allowed else "wrong"
+        rounding = 1e-4 * largest + 100 * found.allowed + 1e-14  # saturated slopes round to 0
+        return "ok" if found.difference <= rounding else "wrong"

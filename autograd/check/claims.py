@@ -60,6 +60,8 @@ class Claim:
                 return Comparison(backprop, quick * self.weights.item(), allowed)
             slope = line.slope()
         used = self.weights != 0
+        if backprop == 0 and slope.flat[used].all():
+            return Comparison(0.0, 0.0, 0.0)
         return Comparison(
             backprop,
             float(np.sum(self.weights[used] * slope.value[used])),
@@ -78,7 +80,7 @@ class Claim:
     def worst_entry(self, direction: Array) -> Comparison:
         """Trace a disagreement along `direction` to one entry, by halving."""
         suspects = np.flatnonzero(direction)
-        while len(suspects) > 64:
+        while len(suspects) > (1 if direction.size > 100 else 100):  # small arrays are read whole
             halves = np.array_split(suspects, 2)
             suspects = max(halves, key=lambda half: self.along(_only(direction, half)).severity)
         return max(

@@ -93,7 +93,7 @@ class RuleCheck:
                 continue
             # Entries that never move (a dead ReLU's zeros) cannot matter, nor be on a kink.
             speed = self._speeds[parent]
-            scale = np.where(speed > 0, np.maximum(speed, np.abs(point[x])), 0)
+            scale = np.where(speed > 0, np.maximum(np.minimum(speed, 1), np.abs(point[x])), 0)
             direction = scale * random_weights(scale.shape, self._rng)
             slope = Line(landscape.varying(x), point[x], landscape.centre, direction).slope()
             if slope.kinked.any():

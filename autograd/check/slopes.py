@@ -25,12 +25,12 @@ _CAUTION = 30
 
 
 class Slope(NamedTuple):
-    """For each element of a function's result: the slope, a bound on its error, and whether the
-    function has a corner, a jump or the edge of its domain here."""
+    """A slope for each element of a function's result."""
 
     value: Array
-    error: Array
-    kinked: Array
+    error: Array  # a bound
+    kinked: Array  # there is a corner, a jump or the edge of the domain here
+    flat: Array  # small steps change nothing, even if `value` is that of a fine staircase
 
 
 def scale_of(x: Array) -> Array:
@@ -65,7 +65,7 @@ class Line:
         """The slope of a scalar `f` from two values, if they show it straight and above noise."""
         ahead, behind = self.rise(CENTRAL_STEP).item(), self.rise(-CENTRAL_STEP).item()
         bend, noise = abs(ahead + behind), EPSILON * abs(self.centre.item())
-        trusted = bend + 1e4 * noise < 1e-4 * abs(ahead - behind)
+        trusted = bend + 100 * noise < 1e-4 * abs(ahead - behind)
         return (ahead - behind) / (2 * CENTRAL_STEP) if trusted else None
 
     def steps(self) -> Array:
@@ -77,27 +77,29 @@ class Line:
             return np.array([1.0])
         largest = 1e-3 / np.clip(lengths.max(), 1e-100, 1)
         smallest = 1e-9 * np.clip((sizes / lengths)[sizes > 0].min(initial=1) * 1e4, 1e-12, 1)
+        smallest = min(smallest, max(1e-4 / lengths.max(), 1e-13))  # sin(1e9) still turns in 1
         count = round(np.log10(largest / smallest) / 2) + 1
         return np.geomspace(largest, smallest, min(count, 12))
 
     def slope(self) -> Slope:
         """The best estimate over all step sizes, chosen for each element on its own."""
-        steps = self.steps()
-        value, error, kinked, flat = self.fit(steps[0])
+        first, *smaller = self.steps()
+        value, error, kinked, flat = self.fit(first)
         first_error = error
-        for step in steps[1:]:
-            if np.all((error <= TOLERANCE / 10 * np.abs(value).max(initial=0)) | flat):
-                return Slope(value, error, np.zeros_like(kinked))
+        for step in smaller:
+            if np.all(((error <= TOLERANCE / 10 * np.abs(value).max(initial=0)) & ~kinked) | flat):
+                return Slope(value, error, np.zeros_like(kinked), flat)
             new_value, new_error, bent, still = self.fit(step)
-            # Stillness after movement is either a flat piece or a step lost in rounding.
-            settled = still & ~flat
-            new_value = np.where(settled, 0, new_value)
-            new_error = np.where(settled, np.abs(value) + error, new_error)
-            better = (new_error < error) | (settled & (np.abs(value) <= error))
-            value, error = np.where(better, new_value, value), np.where(better, new_error, error)
-            flat, kinked = flat | still, kinked & bent
+            # The slope is a limit, so in a contradiction the smaller step wins.
+            overruled = ~bent & (np.abs(new_value - value) > new_error + error)
+            better = ~still & ((new_error < error) | overruled)
+            # Stillness after movement is a flat piece, unless the step was lost in rounding.
+            visible = np.abs(value) * step > 100 * EPSILON * np.abs(self.centre)
+            flat = flat | (still & (visible | (np.abs(value) <= error)))
+            value = np.where(better, new_value, np.where(flat & (np.abs(value) <= error), 0, value))
+            error, kinked = np.where(better, new_error, error), kinked & bent
         # A smooth function straightens out as the step shrinks. A corner does not.
-        return Slope(value, error, kinked & ((error >= 1e-3 * first_error) | np.isinf(error)))
+        return Slope(value, error, kinked & (error >= 1e-3 * first_error), flat)
 
     def fit(self, step: float) -> tuple[Array, Array, Array, Array]:
         """Slope, error, bentness and flatness, from a cubic through three central differences.

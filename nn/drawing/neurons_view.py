@@ -61,8 +61,7 @@ def neurons_graph(
             for piece in range(pieces)
         ]
         largest = readings.peak(np.nan_to_num([edge[0] for edge in edges], posinf=0, neginf=0))
-        # The strongest edges come last, to lie on top.
-        for weight, (tail, start), (head, end), bow in sorted(edges, key=lambda e: abs(e[0])):
+        for weight, (tail, start), (head, end), bow in edges:
             canvas.join(tail, head, _edge_style(weight, largest), arrow=False, bow=8 * bow)
             if numbered and pieces == 1:
                 canvas.write(

@@ -12,9 +12,9 @@ if TYPE_CHECKING:
 
 # Blue, vermilion and amber stay apart under each common kind of colour blindness, and nothing
 # is told by colour alone. The paper is opaque, so that a dark page changes no contrast.
-INK, MUTED, LINE = "#1c2430", "#5d6877", "#7b8594"
+INK, MUTED, LINE = "#1c2430", "#556070", "#7b8594"
 PAPER, PANEL, RULE = "#ffffff", "#f5f6f8", "#cfd5dd"
-VALUE, GRADIENT, ALARM = "#00609c", "#b84a00", "#8f0f3c"
+VALUE, GRADIENT, ALARM = "#00609c", "#ad4400", "#8f0f3c"
 POSITIVE, NEGATIVE = "#0072b2", "#e69f00"
 
 #: The fill and the outline of each kind of node.
@@ -26,7 +26,7 @@ KINDS = {
     "constant": ("#eceff3", LINE),
     "output": ("#e0f3ec", "#23866a"),
     "gradient": ("#fdeee3", "#c9692a"),
-    "second gradient": ("#f9d9c0", "#9c4308"),
+    "second gradient": ("#fbdfc9", "#9c4308"),
     "broken": ("#fde7ee", ALARM),
 }
 # These have equal widths, so an SVG that was laid out in one also fits in the others.
