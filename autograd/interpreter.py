@@ -136,24 +136,30 @@ class Interpreted:
         order = ancestors_first([*inputs, *results], operator.attrgetter("inputs"))
         slots = {node: slot for slot, node in enumerate(order)}  # the inputs come first
         self._stored = [_stored(node) for node in order[len(inputs) :]]
-        self._results = [slots[node] for node in results]
+        self._results = [(node, slots[node]) for node in results]
         self._steps = _steps(slots, results)
 
     def compute(self, arrays: Sequence[Array]) -> list[Array]:
         """The outputs, then the variables' next values, as new arrays. Changes nothing."""
         values: list[Any] = [*arrays, *self._stored]
-        with np.errstate(all="ignore"):  # as in compiled code, NaN and infinity are values
-            for node, slot, reads, ufunc, spare, finished in self._steps:
-                operands = [values[read] for read in reads]
-                if ufunc is None:
-                    values[slot] = apply(node, operands)
-                elif spare is None:
-                    values[slot] = ufunc(*operands)
-                else:
-                    values[slot] = ufunc(*operands, out=values[spare])
-                for read in finished:
-                    values[read] = None
-        return [np.array(values[slot], order="C") for slot in self._results]
+        results = []
+        try:
+            with np.errstate(all="ignore"):  # as in compiled code, NaN and infinity are values
+                for node, slot, reads, ufunc, spare, finished in self._steps:
+                    operands = [values[read] for read in reads]
+                    if ufunc is None:
+                        values[slot] = apply(node, operands)
+                    elif spare is None:
+                        values[slot] = ufunc(*operands)
+                    else:
+                        values[slot] = ufunc(*operands, out=values[spare])
+                    for read in finished:
+                        values[read] = None
+            for node, slot in self._results:  # noqa: B007 (the handler names the node)
+                results.append(np.array(values[slot], order="C"))
+        except MemoryError as error:
+            raise MemoryError(f"not enough memory for {node}: {error}") from None
+        return results
 
     def run(self, arrays: Sequence[Array]) -> list[Any]:
         """Compute the outputs, then update the variables."""

@@ -114,12 +114,19 @@ class ArrayMethods:
 
     def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
         raise TypeError(
-            f"{self} has no value until the graph runs, so it cannot become an array or a number. "
-            "Use ag.evaluate for its value, ag.stack to join nodes, np.* or ag.* in place of "
-            "math.*, and ag.constant(array)[node] to index an array with it"
+            f"{self} has no value until the graph runs, so it cannot become an array. "
+            "Use ag.evaluate for its value, ag.stack to join nodes, and ag.constant(array) for "
+            "an array whose method or index is given a node"
         )
 
-    __float__ = __int__ = __index__ = __array__
+    def __index__(self) -> NoReturn:
+        raise TypeError(
+            f"{self} has no value until the graph runs, so it cannot become a Python number. "
+            "Use ag.evaluate for its value, np.* in place of math.*, and in ag.jit static_argnums "
+            "for an argument that is a count or a size"
+        )
+
+    __float__ = __int__ = __index__
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
         raise TypeError(

@@ -14,10 +14,14 @@ from autograd.backward import gradients
 from autograd.graph import Constant, Node, nodes_in, topological_order, with_inputs
 from autograd.interpreter import Interpreted, accepted, evaluate
 from autograd.leaves import Placeholder, Variable, constant
+from autograd.ops.activations import Normalising
 from autograd.ops.elementwise import Elementwise, Where
+from autograd.ops.joining import Concatenate, Stack
+from autograd.ops.linalg import MatMul
 from autograd.ops.reduce import OverAxes
 
 Position = tuple[int, ...]
+_ALL = slice(None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,14 +132,23 @@ def _read(node: Node, position: Position, values: Mapping[Node, Array]) -> list[
             mask[tuple(np.mod(position[node.ndim - mask.ndim :], mask.shape))] = True
         if isinstance(op, Where):
             masks[2 if arrays[0][masks[0]].item() else 1][...] = False
-    elif isinstance(op, OverAxes):
-        kept = iter([i for axis, i in enumerate(position) if not (op.keepdims and axis in op.axes)])
-        masks[0][
-            tuple([slice(None) if i in op.axes else next(kept) for i in range(masks[0].ndim)])
-        ] = True
-    elif op.rearranges:
-        numbered = [np.arange(arrays[0].size).reshape(arrays[0].shape), *arrays[1:]]
-        masks[0].flat[evaluate(with_inputs(node, [*map(constant, numbered)]))[position]] = True
+    elif isinstance(op, OverAxes | Normalising):
+        dropped = () if node.ndim == masks[0].ndim else op.axes
+        kept = dict(
+            zip([i for i in range(masks[0].ndim) if i not in dropped], position, strict=True)
+        )
+        masks[0][tuple([_ALL if i in op.axes else kept[i] for i in range(masks[0].ndim)])] = True
+    elif isinstance(op, MatMul) and arrays[0].ndim == arrays[1].ndim == 2:
+        masks[0][position[0]] = masks[1][:, position[1]] = True
+    elif op.rearranges or isinstance(op, Concatenate | Stack):
+        # Run on its elements' numbers, the op shows which of them lands at `position`.
+        moved = arrays[:1] if op.rearranges else arrays
+        starts = np.cumsum([0] + [x.size for x in moved])
+        numbers = [
+            n + np.arange(x.size).reshape(x.shape) for n, x in zip(starts, moved, strict=False)
+        ]
+        landed = evaluate(with_inputs(node, [*map(constant, numbers + arrays[len(moved) :])]))
+        masks[: len(moved)] = [np.asarray(x == landed[position]) for x in numbers]
     else:
         masks = [~mask for mask in masks]
     return masks

@@ -162,8 +162,19 @@ class Chain(Elementwise):
         # 0 * NaN and 0 * inf are NaN, which a maximum finds in one pass and with no temporary.
         return np.where(grad == 0, 0, product) if np.isnan(product.max(initial=0)) else product
 
-    def derivative(self, node: Node, index: int) -> Node:
-        return node.inputs[1 - index]
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        # The product rule. A branch that was unused stays so, whatever `grad` brings back from it.
+        return (chain if index == 0 else MaskedProduct())(grad, node.inputs[1 - index])
+
+
+class MaskedProduct(Elementwise):
+    """A product that is 0 wherever either factor is 0."""
+
+    def expand(self, *inputs: Node) -> Node:
+        return where(inputs[1] == 0, 0, chain(*inputs))
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        return self(grad, node.inputs[1 - index])
 
 
 class Where(Elementwise):

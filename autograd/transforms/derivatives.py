@@ -82,6 +82,11 @@ def _transform(
 
 
 def _gradient(inputs: Any, loss: Any) -> Any:
+    if not isinstance(loss, Node):
+        raise TypeError(
+            f"the function must return one scalar, not {loss!r:.200}: "
+            "pass has_aux=True for a pair (loss, aux), or use ag.jacobian"
+        )
     return trees.with_leaves(inputs, pull_back([loss], [seed_for(loss)], trees.leaves(inputs)))
 
 

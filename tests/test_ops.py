@@ -1,0 +1,222 @@
+"""Every op in the registry: values, derivatives, batching and compiled code."""
+
+import inspect
+
+import numpy as np
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from op_cases import CASES, RANDOM, REFERENCE
+
+import autograd as ag
+
+each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+
+
+class Example:
+    """One drawn call: its arrays, placeholders for them, and the node that the op builds."""
+
+    def __init__(self, data, case, dtypes):
+        self.rng = np.random.default_rng(data.draw(st.integers(0, 999), label="seed"))
+        self.call = case.plan(data.draw, data.draw(case.shapes(), label="shape"))
+        self.dtypes = [
+            data.draw(st.sampled_from(dtypes), label="dtype") for _ in self.call.operands
+        ]
+        self.arrays = self.sample()
+        # A size of 1 stays declared, because an unknown size does not broadcast.
+        sizes = st.sets(st.sampled_from([0, 2, 3, 4]))
+        unknown = data.draw(sizes, label="unknown sizes") if case.unknown_sizes else ()
+        self.inputs = [
+            ag.placeholder([None if n in unknown else n for n in x.shape], x.dtype)
+            for x in self.arrays
+        ]
+        try:
+            self.node = self.call.apply(ag, *self.inputs)
+        except ag.ShapeError as error:
+            assume("a column (None, 1) against a vector" not in str(error))
+            raise
+        self.floats = [x for x in self.inputs if x.dtype.kind == "f"]
+
+    def sample(self):
+        pairs = zip(self.call.operands, self.dtypes, strict=True)
+        return [operand.sample(self.rng, dtype) for operand, dtype in pairs]
+
+    def evaluate(self, outputs, arrays=None):
+        return ag.evaluate(outputs, dict(zip(self.inputs, arrays or self.arrays, strict=True)))
+
+    def projected(self, nodes):
+        """A scalar: the nodes, weighted by random cotangents."""
+        pairs = zip(nodes, self.evaluate(nodes), strict=True)
+        return sum(ag.sum(x * self.rng.normal(size=np.shape(value))) for x, value in pairs)
+
+    def with_derivatives(self):
+        """The node, and if it has them its gradients of first and second order."""
+        if self.node.dtype.kind != "f" or not self.floats:
+            return [self.node]
+        first = ag.gradients(self.projected([self.node]), self.floats)
+        return [self.node, *first, *ag.gradients(self.projected(first), self.floats)]
+
+
+def assert_close(actual, expected, single=False):
+    assert np.shape(actual) == np.shape(expected)
+    if np.asarray(expected).dtype.kind != "f":
+        assert_array_equal(actual, expected)
+    else:
+        tolerance = 2e-5 if single or actual.dtype == "float32" else 1e-12
+        scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)
+        assert_allclose(actual, expected, tolerance, tolerance * scale)
+
+
+@pytest.mark.filterwarnings("ignore:Mean of empty slice")
+@each_case
+@settings(max_examples=25)
+@given(data=st.data())
+def test_values_and_dtypes_are_numpys(case, data):
+    example = Example(data, case, case.dtypes)
+    before = [x.copy() for x in example.arrays]
+    with np.errstate(all="ignore"):
+        expected = np.asarray(example.call.apply(REFERENCE, *example.arrays))
+        if expected.dtype == "float16":  # nodes compute in float32 where NumPy would in float16
+            expected = example.call.apply(REFERENCE, *[x.astype("f4") for x in example.arrays])
+
+    actual = example.evaluate(example.node)
+
+    assert actual.dtype == example.node.dtype == expected.dtype
+    assert_close(actual, expected, single="float32" in example.dtypes)
+    assert all(n in (None, m) for n, m in zip(example.node.shape, actual.shape, strict=True))
+    if not any(None in x.shape for x in example.inputs):
+        assert example.node.shape == actual.shape
+    for array, copy in zip(example.arrays, before, strict=True):
+        assert_array_equal(array, copy)
+
+
+@pytest.mark.parametrize(
+    "name", [n for n, c in CASES.items() if c.smooth and "float64" in c.dtypes]
+)
+@settings(max_examples=12)
+@given(data=st.data())
+def test_two_derivatives_match_finite_differences(name, data):
+    example = Example(data, CASES[name], ["float64"])
+    if example.node.dtype.kind != "f":
+        with pytest.raises(TypeError, match="float"):
+            ag.gradients(ag.sum(example.node), example.floats)
+        return
+    nodes, step = [example.node], 1e-6
+    for _order in (1, 2):
+        loss = example.projected(nodes)
+        nodes = ag.gradients(loss, example.floats)
+        assert [g.shape for g in nodes] == [x.shape for x in example.floats]
+        for x, gradient in zip(example.floats, example.evaluate(nodes), strict=True):
+            move = step * example.rng.normal(size=gradient.shape)
+            pairs = list(zip(example.inputs, example.arrays, strict=True))
+            above, below = (
+                example.evaluate(loss, [a + sign * move if y is x else a for y, a in pairs])
+                for sign in (1, -1)
+            )
+            assume(np.isfinite(above))  # the mean of nothing is NaN
+            slope = (above - below) / (2 * step)
+            assert_allclose(np.sum(gradient * move) / step, slope, 1e-6, 1e-7 * (1 + abs(above)))
+
+
+@each_case
+@settings(max_examples=6)
+@given(data=st.data())
+def test_vmap_of_the_op_and_its_derivatives_equals_a_loop(case, data):
+    example = Example(data, case, case.dtypes[:1])
+    outputs = example.with_derivatives()
+    axes = [data.draw(st.sampled_from([0, None, -1])) for _ in example.inputs]
+    axes[data.draw(st.integers(0, len(axes) - 1))] = 0
+    rows = [
+        [
+            old if axis is None else new
+            for old, new, axis in zip(example.arrays, example.sample(), axes, strict=True)
+        ]
+        for _ in range(3)
+    ]
+    stacks = [
+        column[0] if axis is None else np.stack(column, axis)
+        for column, axis in zip(zip(*rows, strict=True), axes, strict=True)
+    ]
+    nodes = [
+        x
+        if axis is None
+        else ag.placeholder(
+            np.insert(np.array(x.shape, object), axis % (x.ndim + 1), None), x.dtype
+        )
+        for x, axis in zip(example.inputs, axes, strict=True)
+    ]
+
+    batch = ag.vmap(
+        lambda *xs: ag.substitute(outputs, dict(zip(example.inputs, xs, strict=True))), axes
+    )(*nodes)
+
+    assert not any(type(node.op).__name__ == "Looped" for node in ag.topological_order(batch))
+    looped = zip(*[example.evaluate(outputs, row) for row in rows], strict=True)
+    values = ag.evaluate(batch, dict(zip(nodes, stacks, strict=True)))
+    for actual, expected in zip(values, looped, strict=True):
+        assert_close(actual, np.stack(expected))
+
+
+@each_case
+@settings(max_examples=3)
+@given(data=st.data())
+def test_compiled_code_equals_the_interpreter(case, data):
+    example = Example(data, case, case.dtypes)
+    outputs = example.with_derivatives()
+    compiled = ag.function(example.inputs, outputs)(*example.arrays)
+    for actual, expected in zip(compiled, example.evaluate(outputs), strict=True):
+        assert actual.dtype == expected.dtype
+        assert_close(
+            actual, expected, single=example.node.dtype == "float32" or "float32" in example.dtypes
+        )
+
+
+class NumPyOnNodes:
+    """NumPy's functions where NumPy has them, and otherwise autograd's."""
+
+    def __getattr__(self, name):
+        ours = name in ("identity", "require", "size")  # NumPy's mean something else
+        return getattr(next(m for m in (np, np.linalg, ag)[2 * ours :] if hasattr(m, name)), name)
+
+
+@each_case
+@settings(max_examples=4)
+@given(data=st.data())
+def test_numpys_own_function_builds_the_same_node(case, data):
+    example = Example(data, case, case.dtypes)
+    node = example.call.apply(NumPyOnNodes(), *example.inputs)
+    assert (type(node.op), node.shape) == (type(example.node.op), example.node.shape)
+    assert_array_equal(*example.evaluate([node, example.node]), strict=True)
+
+
+def test_every_public_function_has_a_case():
+    public = {
+        name
+        for name, value in vars(ag.ops).items()
+        if not name.startswith("_") and (inspect.isfunction(value) or isinstance(value, ag.Op))
+    }
+    assert public == set(CASES) | RANDOM
+
+
+def concrete_ops(kind=ag.Op):
+    for subclass in kind.__subclasses__():
+        if subclass.__module__.startswith("autograd.ops."):
+            yield from concrete_ops(subclass)
+            if not subclass.__subclasses__():
+                yield subclass
+
+
+def test_every_op_class_is_reached_by_a_case():
+    seen = set()
+
+    @settings(max_examples=4)
+    @given(data=st.data())
+    def visit(case, data):
+        outputs = Example(data, case, case.dtypes[:1]).with_derivatives()
+        nodes = ag.topological_order(outputs, lambda n: [*n.inputs, *ag.trees.leaves(n.expansion)])
+        seen.update(type(node.op) for node in nodes)
+
+    for case in CASES.values():
+        visit(case)
+    assert set(concrete_ops()) - seen == {ag.Uniform, ag.Normal, ag.Dropout}
