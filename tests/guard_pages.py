@@ -32,7 +32,7 @@ def guarded(array, at_end):
 
 @contextlib.contextmanager
 def guard_pages(at_end):
-    """Functions that are first called in this block get guarded buffers."""
+    """Functions first called in this block get guarded buffers, which last until it ends."""
     in_arena, copies = Linked.array, {}
 
     def array(linked, buffer):

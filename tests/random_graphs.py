@@ -105,6 +105,10 @@ class RandomGraph:
             return ag.logsumexp(x + extreme, axes, keepdims=keepdims)
         return ag.sum(x, axes, keepdims=keepdims) / max(count, 1) ** 0.75
 
+    def move_cumsum(self, x):
+        axis = int(self.rng.integers(x.ndim)) if x.ndim else None
+        return ag.cumsum(x, axis) / max(1, max(self.shape(x), default=1)) ** 0.75
+
     def move_softmax(self, x):
         return self.pick([ag.softmax, ag.log_softmax])(x, self.axes(x))
 

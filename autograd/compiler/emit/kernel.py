@@ -29,7 +29,7 @@ def emit_kernel(kernel: Flat, vectors: Vectors, target: Target) -> Code:
     if kernel.is_product:
         _product(top)
     else:
-        _nest(top, parallel, lambda point, _: _reduce(point).store())
+        _nest(top, parallel, lambda point, _: _reduce_and_store(point))
     return top.builder.finish()
 
 
@@ -54,11 +54,11 @@ def _nest(
     return point.builder.vector_loop(start, stop, lanes, turn, carried, compact)
 
 
-def _reduce(point: Point) -> Point:
-    """Run the reduced axes, if there are any."""
+def _reduce_and_store(point: Point) -> None:
+    """All that happens at one point of the parallel axes."""
     b, kernel, (along, lanes, long_sums) = point.builder, point.kernel, point.vectors
     if kernel.parallel == len(kernel.extents):
-        return point
+        return point.store()
     number, reduction = _find(kernel, "reduce")
     name, dtype = reduction.detail[0], reduction.dtype
     working = FLOAT64 if name == "add" and dtype == FLOAT32 and long_sums else dtype
@@ -66,14 +66,17 @@ def _reduce(point: Point) -> Point:
 
     def accumulate(inner: Point, totals: list[Value]) -> list[Value]:
         total = _combined(inner, reduction, totals[0])
+        if kernel.is_running:
+            inner.after({number: total.cast(dtype)}).store()
         return [
             inner.mask.select(total, totals[0]) if folds_lanes and inner.mask is not None else total
         ]
 
     start = b.constant(np.frombuffer(reduction.detail[1], dtype)[0], working, lanes)
     [total] = _nest(point, range(kernel.parallel, len(kernel.extents)), accumulate, [start])
-    total = total.fold(OPERATIONS[name]) if folds_lanes else total
-    return point.after({number: total.cast(dtype)})
+    if not kernel.is_running:
+        total = total.fold(OPERATIONS[name]) if folds_lanes else total
+        point.after({number: total.cast(dtype)}).store()
 
 
 def _combined(point: Point, reduction: Instruction, total: Value) -> Value:

@@ -48,7 +48,7 @@ class Plan:
         translator.buffers.update({buffer.node: buffer for buffer in (*self.outputs, *next_values)})
         self.status = translator.status
 
-        steps = fuse(step for node in order for step in translator.steps(node))
+        steps = fuse((step for node in order for step in translator.steps(node)), vector_bytes)
         self.program = schedule(commit(steps, next_values, translator.copy), vector_bytes)
         self.memory = Memory(self.program)
 

@@ -53,6 +53,10 @@ class Flat(NamedTuple):
     split: int | None  # the axis whose range the caller gives
 
     @property
+    def is_running(self) -> bool:
+        return self.stores[0][2] == "running"
+
+    @property
     def is_product(self) -> bool:
         return any(instruction.op == "product" for instruction in self.instructions)
 

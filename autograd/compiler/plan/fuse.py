@@ -11,63 +11,78 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from autograd.compiler.plan.expressions import Buffer
+from autograd.compiler.plan.flatten import Flattener
 from autograd.compiler.plan.steps import Kernel, Step
+from autograd.compiler.plan.vectorise import vectorise
 
 KERNEL_LENGTH = 400  # expressions; LLVM's time grows faster than the length of a function
 PATIENCE = 200  # steps searched for a cycle before giving up on a fusion
 
 
-def fuse(steps: Iterable[Step]) -> list[Step]:
+def fuse(steps: Iterable[Step], vector_bytes: int) -> list[Step]:
     """The steps, linked to those that they need, with every possible fusion made."""
-    fused: list[Step] = []
-    writers: dict[Buffer, list[Step]] = defaultdict(list)
-    latest_scalar: list[Step] = []
+    fusion = _Fusion(vector_bytes)
     for step in steps:
-        touched = [*step.reads, *step.writes] if getattr(step, "mode", "") == "add" else step.reads
-        needs = [*dict.fromkeys(writer for buffer in touched for writer in writers[buffer])]
-        owner: Step = step
-        if isinstance(step, Kernel) and step.mode == "set" and not step.reduced:
-            for host in needs[::-1] if step.extents else latest_scalar + needs[::-1]:
-                if isinstance(host, Kernel) and _can_join(step, host, needs, writers):
-                    owner = _join(step, host)
-                    break
-            if not step.extents:
-                latest_scalar = [owner]
+        fusion.add(step)
+    _drop_unread_stores(fusion.steps)
+    return fusion.steps
+
+
+class _Fusion:
+    def __init__(self, vector_bytes: int) -> None:
+        self.steps: list[Step] = []
+        self._vector_bytes = vector_bytes
+        self._writers: dict[Buffer, list[Step]] = defaultdict(list)
+        self._closed: set[Step] = set()  # kernels that nothing may join
+        self._phases: dict[Step, str] = {}  # of the kernels with no axes
+        self._latest: dict[str, Step] = {}  # the last such kernel of each phase
+
+    def add(self, step: Step) -> None:
+        adds = isinstance(step, Kernel) and step.mode == "add"
+        touched = [*step.reads, *step.writes] if adds else step.reads
+        needs = [*dict.fromkeys(writer for buffer in touched for writer in self._writers[buffer])]
+        owner = self._owner(step, needs) if isinstance(step, Kernel) else step
         if owner is step:
-            fused.append(step)
+            self.steps.append(step)
         owner.follow(needs)
         for buffer in step.writes:
-            writers[buffer].append(owner)
-    _drop_unread_stores(fused)
-    return fused
+            self._writers[buffer].append(owner)
 
+    def _owner(self, kernel: Kernel, needs: list[Step]) -> Kernel:
+        """The kernel that `kernel` joins, or else itself."""
+        if kernel.mode != "set" or self._ends_in_scalars(kernel):
+            self._closed.add(kernel)
+        if kernel.mode != "set" or kernel.reduced:
+            return kernel
+        hosts = needs[::-1]
+        if not kernel.extents:
+            # Unrelated scalars share a kernel too, but one that is ready early must not wait.
+            early = all(self._phases.get(need) == "early" for need in needs)
+            phase = "update" if kernel.writes[0].role == "update" else "early" if early else "late"
+            hosts = [self._latest[phase]] if phase in self._latest else []
+            hosts += [need for need in needs if phase == "late" and need not in self._phases]
+        joinable = (host for host in hosts if isinstance(host, Kernel) and host not in self._closed)
+        host = next((host for host in joinable if self._can_join(kernel, host, needs)), None)
+        owner = kernel if host is None else _join(kernel, host)
+        if not kernel.extents:
+            self._phases[owner], self._latest[phase] = phase, owner
+        return owner
 
-def _can_join(
-    kernel: Kernel, host: Kernel, needs: list[Step], writers: dict[Buffer, list[Step]]
-) -> bool:
-    if host.extents != kernel.extents or host.mode != "set":
-        return False
-    if len(host.body) + len(kernel.body) > KERNEL_LENGTH or _ends_in_scalars(host):
-        return False
-    own = {store.target for store in host.stores}
-    if any(load not in own and host in writers[load.detail] for load in kernel.loads):
-        return False  # it reads elements that the host makes at other points
-    if any(
-        load in own and len(writers[load.detail]) > 1 and kernel.extents for load in kernel.loads
-    ):
-        return False
-    return not host.leads_to(needs, PATIENCE)
+    def _can_join(self, kernel: Kernel, host: Kernel, needs: list[Step]) -> bool:
+        if host.extents != kernel.extents or len(host.body) + len(kernel.body) > KERNEL_LENGTH:
+            return False
+        made = [load for load in kernel.loads if host in self._writers[load.detail]]
+        if made and not {store.target for store in host.stores}.issuperset(made):
+            return False  # it reads elements that the host makes at other points
+        return not host.leads_to(needs, PATIENCE)
 
-
-def _ends_in_scalars(kernel: Kernel) -> bool:
-    """Whether a reduction runs along rows, so that what follows would go one result at a time."""
-    if kernel.is_product or math.prod(kernel.extents) <= 2:
-        return False
-    reduced = range(len(kernel.extents), len(kernel.extents) + len(kernel.reduced))
-    along = any(load.args[0].stride(axis) == 1 for load in kernel.loads for axis in reduced)
-    last = len(kernel.extents) - 1
-    across = all(load.args[0].stride(last) in (0, 1) for load in kernel.loads)
-    return along and not across
+    def _ends_in_scalars(self, kernel: Kernel) -> bool:
+        """Whether a reduction runs along the lanes, so that what follows would go one at a time."""
+        if kernel.kind != "reduction" or math.prod(kernel.extents) <= 2:
+            return False
+        made = Flattener(kernel, (), None)
+        axis = vectorise(made.flat, made.extents, self._vector_bytes).axis
+        return axis is None or axis >= made.flat.parallel
 
 
 def _join(kernel: Kernel, host: Kernel) -> Kernel:

@@ -72,12 +72,13 @@ class _Sharing:
     """How each of these kernels would be shared out. Any other runs whole, on one thread."""
 
     def __init__(self, kernels: list[Kernel]) -> None:
-        self.divisible = {kernel for kernel in kernels if kernel.extents and kernel.mode != "add"}
         products = [kernel for kernel in kernels if kernel.is_product and len(kernel.extents) < 3]
         self.by_columns = {kernel for kernel in products if _is_short_and_wide(kernel)}
         # A thread then updates the same columns that it multiplies by, and they never move.
         matrices = {kernel.factors[1].detail for kernel in self.by_columns}
-        self.by_columns |= {k for k in products if any(b.home in matrices for b in k.writes)}
+        self.by_columns |= {k for k in products if any(b.overwrites in matrices for b in k.writes)}
+        whole = {kernel for kernel in products if len(kernel.extents) == 1} - self.by_columns
+        self.divisible = {k for k in kernels if k.extents and k.mode != "add"} - whole
         self._strides: dict[Kernel, dict[Buffer, int | None]] = {}
 
     def rows(self, kernel: Kernel) -> int:
@@ -107,7 +108,7 @@ class _Sharing:
 def _is_short_and_wide(product: Kernel) -> bool:
     columns, matrix = product.extents[-1], product.factors[1]
     size = columns * product.reduced[0] * matrix.dtype.itemsize
-    return len(product.extents) == 1 or (size >= LARGE_MATRIX and columns >= 2 * product.extents[0])
+    return size >= LARGE_MATRIX and columns >= 2 * math.prod(product.extents[:-1])
 
 
 def _row_stride(access: Expr, rows: int) -> int | None:

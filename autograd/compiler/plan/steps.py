@@ -28,7 +28,8 @@ def cost(op: str) -> int:
 class Store(NamedTuple):
     """Write `value` to the place that the load `target` reads.
 
-    The mode is "set", "add" (to what is there), or "check": set the target if `value` is false.
+    The mode is "set", "add" (to what is there), "running" (set it after each term of the
+    reduction), or "check" (set it if `value` is false).
     """
 
     target: Expr
@@ -154,7 +155,12 @@ class Kernel(Step):
 
     def nanoseconds(self, vector_bytes: int) -> float:
         """A rough running time on one core, for deciding what is worth sharing between threads."""
-        points, depth = math.prod(self.extents), math.prod(self.reduced)
-        width = max(4, *[access.dtype.itemsize for access in self.accesses]) / vector_bytes
-        work = sum(cost(expr.op) for expr in self.body) + 2 * len(self.stores)
-        return points * width * 0.15 * (work + depth if self.is_product else work * depth)
+        lanes = vector_bytes // max(4, *[access.dtype.itemsize for access in self.accesses])
+        depth = math.prod(self.reduced)
+        work = sum(cost(expr.op) for expr in self.body) + 2 * len(self.stores) + 2
+        if self.is_product:
+            vectors = math.prod(self.extents[:-1]) * math.ceil(self.extents[-1] / lanes)
+            return 0.15 * vectors * (work + depth)
+        *outer, inner = (1, *self.extents, *self.reduced)
+        turns = math.ceil(inner / lanes) if inner > 4 else inner / 4
+        return 0.1 * math.prod(outer) * turns * work

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from autograd.arrays import DType
 from autograd.compiler.plan.steps import cost
 from autograd.graph import Constant, Leaf, Node, Op
+from autograd.ops.cumulative import CumProd, CumSum
 from autograd.ops.elementwise import Cast, Chain, Elementwise, Require, Where
 from autograd.ops.indexing import Gather, ScatterAdd, Slice, Unslice
 from autograd.ops.joining import Concatenate
@@ -35,7 +37,7 @@ class Result(Op):
 #: Ops that only change how an array is indexed.
 VIEWS = (Transpose, Slice, BroadcastTo, Reshape, Require)
 _INLINABLE = (*VIEWS, Unslice, Gather, Positions)
-_KERNELS = (Result, Reduction, MatMul, ScatterAdd, Concatenate)
+_KERNELS = (Result, Reduction, MatMul, ScatterAdd, Concatenate, CumSum, CumProd)
 _NAMES: dict[type[Op], str] = {Cast: "cast", Chain: "chain", Where: "where", Erf: "erf"}
 
 
@@ -109,8 +111,11 @@ class Storage:
     def _store_what_is_shared(self, order: Sequence[Node]) -> None:
         """Inline a node that is needed at one place of one kernel, or is cheap to compute again."""
         afresh: dict[Node, _Recomputation] = {}
+        uses = Counter(parent for node in order for parent in node.inputs)
         for node in order:
             afresh[node] = self._recomputation(node, afresh)
+            if self.families.get(node) is MatMul and uses[node] == 1:
+                afresh[node] = _OUT_OF_THE_QUESTION  # what follows is free, in the write-back
         # A node's site is the kernel, or the view within it, that asks for its elements.
         sites: dict[Node, object] = {}
         several, repeated = object(), object()

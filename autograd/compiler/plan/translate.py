@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from autograd.arrays import BOOL, INT64
-from autograd.compiler.plan.expressions import Buffer, Expr
+from autograd.compiler.plan.expressions import Buffer, Expr, Index
 from autograd.compiler.plan.inline import Inliner, strides_for
 from autograd.compiler.plan.steps import HostCall, Kernel, Step, Store
-from autograd.compiler.plan.storage import Result, Storage, scalar_op
+from autograd.compiler.plan.storage import Result, Storage
 from autograd.graph import Constant, Leaf, Node
+from autograd.leaves import Placeholder
+from autograd.ops.cumulative import CumProd, CumSum
 from autograd.ops.elementwise import Require
 from autograd.ops.indexing import ScatterAdd
 from autograd.ops.joining import Concatenate
 from autograd.ops.linalg import MatMul
 from autograd.ops.reduce import Reduction
-from autograd.ops.shape import BroadcastTo
+from autograd.provenance import on_behalf_of
 from autograd.rewrite.simplify import sizes
 
 LARGE_REDUCTION = 2**16  # elements; with few results, such a reduction is made in pieces
@@ -49,6 +51,8 @@ class Translator(Inliner):
                 yield self.copy(self.buffer(node), gapless)
         elif kind is Reduction:
             yield from self._reduction(node)
+        elif kind in (CumSum, CumProd):
+            yield self._running(node, *(("add", 0) if kind is CumSum else ("multiply", 1)))
         elif kind is MatMul:
             yield self._product(node)
         elif kind is ScatterAdd:
@@ -88,60 +92,77 @@ class Translator(Inliner):
         )
         return self._kernel(node, extents, (depth,), store)
 
+    def _fold(self, combine: str, start: Any, term: Expr) -> Expr:
+        detail = combine, self.number(start, term.dtype).detail
+        return self.make("reduce", term.dtype, term, detail=detail)
+
+    def _running(self, node: Any, combine: str, start: int) -> Kernel:
+        shape, axis = sizes(node), node.op.axis
+        outer, extents = self.axes(shape[:axis] + shape[axis + 1 :])
+        along, reduced = self.axes([shape[axis]], len(extents))
+        index = (*outer[:axis], *along, *outer[axis:])
+        term, target = self.at(node.inputs[0], index), self.element(self.buffer(node), index)
+        store = (
+            Store(target, self._fold(combine, start, term), "running")
+            if reduced
+            else Store(target, term)
+        )
+        return self._kernel(node, extents, reduced, store)
+
     def _reduction(self, node: Any) -> Iterator[Kernel]:
         x, axes = node.inputs[0], node.op.axes
         kept = [size for axis, size in enumerate(sizes(x)) if axis not in axes]
         folded = [sizes(x)[axis] for axis in axes]
-        results, terms = math.prod(kept), math.prod(folded)
-        in_pieces = results * terms >= LARGE_REDUCTION and terms >= PIECES * results
-        start = node.op.start(node.dtype)
+        combine, start = node.op.combine.ufunc.__name__, node.op.start(node.dtype)
 
-        def reduction(term: Expr) -> Expr:
-            detail = scalar_op(node.op.combine), self.number(start, node.dtype).detail
-            return self.make("reduce", node.dtype, term, detail=detail)
-
-        def term(outer: Any, inner: Any, guard: Expr | None = None) -> Expr:
+        def term(outer: Index, inner: Index, guard: Expr | None = None) -> Expr:
             sources = iter(outer), iter(inner)
             return self.at(x, tuple([next(sources[axis in axes]) for axis in range(x.ndim)]), guard)
 
-        if in_pieces and max(folded) >= PIECES:
-            # The pieces depend on the shape alone, so threads can share them and keep the result.
-            longest = folded.index(max(folded))
-            size, unit = folded[longest], 64 if folded[longest] >= 64 * PIECES else 1
-            folded[longest] = length = (size + (PIECES * unit - 1)) // (PIECES * unit) * unit
-            count = (size + length - 1) // length
-            partial = Buffer(
-                BroadcastTo((count, *kept))(self._scalar(node)), strides_for((count, *kept))
-            )
-            (piece, *outer), extents = self.axes((count, *kept))
-            within, reduced = self.axes(folded, len(extents))
-            position = self.linear([(piece, length), (within[longest], 1)])
-            inside = [self.make("less", BOOL, position, self.linear([], size))] * (
-                size % length > 0
-            )
-            shifted = (*within[:longest], position, *within[longest + 1 :])
-            value = self.only_where(inside, None, lambda guard: term(outer, shifted, guard), start)
-            yield self._kernel(
-                node,
-                extents,
-                reduced,
-                Store(self.element(partial, (piece, *outer)), reduction(value)),
-            )
-            index, extents = self.axes(kept)
-            inner, reduced = self.axes([count], len(extents))
-            value = self.element(partial, (*inner, *index))
+        results, terms = math.prod(kept), math.prod(folded)
+        index, extents = self.axes(kept)
+        if (
+            results * terms >= LARGE_REDUCTION
+            and terms >= PIECES * results
+            and max(folded) >= PIECES
+        ):
+            pieces = self._pieces(node, kept, folded, term, combine, start)
+            yield pieces
+            inner, reduced = self.axes(pieces.extents[:1], len(extents))
+            value = self.element(pieces.writes[0], (*inner, *index))
         else:
-            index, extents = self.axes(kept)
             inner, reduced = self.axes(folded, len(extents))
             value = term(index, inner)
         target = self.element(self.buffer(node), self.axes(sizes(node))[0])
-        yield self._kernel(
-            node, extents, reduced, Store(target, reduction(value) if reduced else value)
-        )
+        value = self._fold(combine, start, value) if reduced else value
+        yield self._kernel(node, extents, reduced, Store(target, value))
 
-    @staticmethod
-    def _scalar(node: Node) -> Node:
-        return Constant(np.zeros((), node.dtype))
+    def _pieces(
+        self,
+        node: Node,
+        kept: list[int],
+        folded: list[int],
+        term: Callable[..., Expr],
+        combine: str,
+        start: Any,
+    ) -> Kernel:
+        """Partial results along the longest axis, for threads to share. Only the shape decides."""
+        size = max(folded)
+        longest, unit = folded.index(size), 64 if size >= 64 * PIECES else 1
+        length = (size + (PIECES * unit - 1)) // (PIECES * unit) * unit
+        shape = ((size + length - 1) // length, *kept)
+        with on_behalf_of(node):
+            partial = Buffer(Placeholder(shape, node.dtype, "partial results"), strides_for(shape))
+        outer, extents = self.axes(shape)
+        within, reduced = self.axes(
+            [*folded[:longest], length, *folded[longest + 1 :]], len(extents)
+        )
+        position = self.linear([(outer[0], length), (within[longest], 1)])
+        inner = (*within[:longest], position, *within[longest + 1 :])
+        inside = [self.make("less", BOOL, position, self.linear([], size))] if size % length else []
+        value = self.only_where(inside, None, lambda guard: term(outer[1:], inner, guard), start)
+        value = self._fold(combine, start, value) if reduced else value
+        return self._kernel(node, extents, reduced, Store(self.element(partial, outer), value))
 
     def _scatter(self, node: Any) -> Iterator[Kernel]:
         buffer, (values, *indices) = self.buffer(node), node.op.operands(node.inputs)

@@ -42,7 +42,9 @@ def _varies_by_index(kernel: Flat, access: Access, axis: int) -> bool:
 
 
 def _is_safe(kernel: Flat, axis: int) -> bool:
-    """Whether the lanes could never add to one place."""
+    """Whether the lanes neither add to one place nor need each other's running totals."""
+    if kernel.is_running:
+        return axis < kernel.parallel
     return all(
         access.offset.strides[axis] != 0 and not _varies_by_index(kernel, access, axis)
         for access, _, mode in kernel.stores

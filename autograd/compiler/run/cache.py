@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-import tempfile
+import uuid
 from pathlib import Path
 
 import platformdirs
@@ -44,10 +44,13 @@ def store(key: str, code: bytes) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         _make_room(path.parent, len(code))
         # Written aside and renamed, so that no reader or other writer meets half an entry.
-        with tempfile.TemporaryDirectory(dir=path.parent.parent) as aside:
-            draft = Path(aside, path.name)
+        # A draft left by a killed writer ages out like any entry.
+        draft = path.with_name(uuid.uuid4().hex)
+        try:
             draft.write_bytes(_checksum(path, code) + code)
             draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def _make_room(shelf: Path, needed: int) -> None:

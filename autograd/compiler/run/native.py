@@ -12,6 +12,9 @@ from autograd.compiler.emit.builder import Code
 from autograd.compiler.run import cache
 from autograd.compiler.target import Target
 
+if os.name != "posix":
+    raise RuntimeError('compiled functions need Linux or macOS: use WSL, or backend="numpy"')
+
 # Held across a fork, because a child would inherit LLVM's locks from a compiling thread.
 compiling = threading.RLock()
 os.register_at_fork(

@@ -1,0 +1,112 @@
+"""Scalar ops at their edges, and matrix products in each of their forms."""
+
+import itertools
+
+import numpy as np
+import pytest
+from guard_pages import guard_pages
+from numpy.testing import assert_allclose, assert_array_equal
+from random_graphs import RandomGraph
+
+import autograd as ag
+from autograd.compiler import target
+from autograd.compiler.emit import routines
+from autograd.compiler.emit.driver import emit_driver
+from autograd.compiler.emit.elementwise import OPERATIONS
+from autograd.compiler.run import code, native
+
+DTYPES = ["bool", "int8", "uint8", "int32", "int64", "uint64", "float32", "float64"]
+
+
+def edge_values(dtype):
+    if dtype == "bool":
+        return np.array([False, True])
+    if "int" in dtype:
+        ends = np.iinfo(dtype)
+        return np.array([ends.min, ends.max, 0, 1, 2, 7, 64, *[-1, -7] * (ends.min < 0)], dtype)
+    positive = [0, np.finfo(dtype).smallest_subnormal, 0.1, 0.5, 1, 2.5, 7, 300, 1e30, np.inf]
+    return np.array([*positive, *np.negative(positive), np.nan], dtype)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_every_scalar_op_equals_numpy_on_every_pair_of_edge_values(dtype):
+    a, b = ag.placeholder((None,), dtype), ag.placeholder((None,), dtype)
+    outputs = {f"cast to {other}": ag.cast(a, other) for other in DTYPES}
+    outputs |= {"where": ag.where(a, a, b), "chain": ag.chain(a, b)}
+    for name in OPERATIONS.keys() - outputs.keys():
+        ufunc = getattr(np, name)
+        try:
+            outputs[name] = ufunc(*[a, b][: ufunc.nin])
+        except TypeError:  # NumPy has no such op for this dtype
+            continue
+    arrays = np.array(list(itertools.product(edge_values(dtype), repeat=2)), dtype).T
+    expected = ag.evaluate(outputs, {a: arrays[0], b: arrays[1]})
+    for name, got in ag.function([a, b], outputs)(*arrays).items():
+        assert_array_equal(got, expected[name], err_msg=name, strict=True)
+
+
+LAYOUTS = {"plain": lambda m: m, "transposed": lambda m: m.T, "strided": lambda m: m[::-1, ::2]}
+
+
+def operand(rng, layout, shape, dtype, density=1.0):
+    stored = {"transposed": shape[::-1], "strided": (shape[0], 2 * shape[1])}.get(layout, shape)
+    return (rng.normal(size=stored) * (rng.random(stored) < density)).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("left", LAYOUTS)
+@pytest.mark.parametrize("right", LAYOUTS)
+def test_products_of_every_layout_and_size(dtype, left, right):
+    rng = np.random.default_rng(0)
+    x, y = ag.placeholder((None, None), dtype), ag.placeholder((None, None), dtype)
+    product = LAYOUTS[left](x) @ LAYOUTS[right](y)
+    sizes = [(7, 33, 17), (1, 300, 70), (263, 65, 3), (19, 1100, 161), (50, 257, 339), (33, 64, 64)]
+    for (rows, depth, columns), density in itertools.product(sizes, [1, 0.1]):
+        a = operand(rng, left, (rows, depth), dtype, density)
+        b = operand(rng, right, (depth, columns), dtype)
+        with guard_pages(at_end=True):
+            got = ag.function([x, y], product)(a, b)
+        exact = LAYOUTS[left](a).astype(float) @ LAYOUTS[right](b).astype(float)
+        assert_allclose(got, exact, rtol=0, atol=4 * depth * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("layout", ["plain", "transposed"])
+def test_skipping_zeros_changes_no_bit_and_hides_no_infinity(layout):
+    rng = np.random.default_rng(1)
+    a = operand(rng, layout, (40, 1500), "float32", density=0.1)
+    b = operand(rng, "plain", (1500, 150), "float32")
+    b[70, 3], b[1499, 149] = np.inf, np.nan
+    x = ag.placeholder(a.shape, "float32")
+    sparse = ag.function([x], LAYOUTS[layout](x) @ b)(a)
+    spread = ag.placeholder((40, 3000), "float32")  # zeros are never skipped in a strided matrix
+    dense = ag.function([spread], spread[:, ::2] @ b)(LAYOUTS[layout](a).repeat(2, axis=1))
+    assert_array_equal(sparse, dense)
+    assert np.isnan(sparse[:, 149]).all() and not np.isfinite(sparse[:, 3]).any()
+
+
+@pytest.mark.parametrize(
+    "processor",
+    [
+        target.Target("aarch64-unknown-linux-gnu", "generic", "+neon"),
+        target.Target("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx512f,+avx512bw,+fma"),
+    ],
+    ids=["AArch64", "AVX-512"],
+)
+def test_code_generates_for_other_processors(processor, monkeypatch):
+    class Generated(Exception):
+        pass
+
+    def generate_only(functions, *_):
+        assert native.object_code(native.module_text(functions), processor)[:4] == b"\x7fELF"
+        raise Generated
+
+    for functions in (
+        emit_driver(processor),
+        routines.emit_routine("gradtable.multiply.float32", processor),
+    ):
+        with pytest.raises(Generated):
+            generate_only(functions)
+    monkeypatch.setattr(code, "Library", generate_only)
+    for seed in range(1, 9):
+        with target.targeting(processor), pytest.raises(Generated):
+            RandomGraph(seed).run("llvm")

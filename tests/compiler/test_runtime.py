@@ -1,0 +1,196 @@
+"""Threads, processes, signals and the code cache."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from random_graphs import RandomGraph
+
+import autograd as ag
+from autograd.compiler import target
+from autograd.compiler.run import cache, native
+
+PRELUDE = """
+import os, signal, sys, threading, time
+import numpy as np
+import autograd as ag
+
+def make_step():
+    w = ag.variable(np.eye(200))
+    count = ag.variable(0.0)
+    return ag.function([], w.sum(), {w: w @ w, count: count + 1}), count
+"""
+
+
+def run_script(script, **environment):
+    done = subprocess.run(
+        [sys.executable, "-c", PRELUDE + textwrap.dedent(script)],
+        env={**os.environ, **environment},
+        cwd=Path(ag.__file__).parent.parent,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+@pytest.fixture
+def thread_count():
+    yield ag.set_num_threads
+    ag.set_num_threads(None)
+
+
+@pytest.mark.parametrize("seed", range(300, 330))
+def test_any_number_of_threads_gives_the_same_bits(seed, thread_count):
+    graph, results = RandomGraph(seed, large=True), []
+    for count in (1, 2, 3):
+        thread_count(count)
+        results.append([np.asarray(result).tobytes() for result in graph.run("llvm")])
+    assert results[0] == results[1] == results[2]
+
+
+def test_the_thread_count_follows_the_environment_and_the_affinity():
+    assert run_script("print(ag.get_num_threads())", OMP_NUM_THREADS="1") == ["1"]
+    if hasattr(os, "sched_setaffinity"):
+        pin = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); print(ag.get_num_threads())"
+        assert run_script(pin, OMP_NUM_THREADS="8") == ["1"]
+    with pytest.raises(ValueError, match="from 1 to"):
+        ag.set_num_threads(0)
+
+
+def test_python_threads_may_share_a_function_or_each_have_their_own():
+    x, calls = ag.placeholder((None, 150)), ag.variable(0.0)
+    shared = ag.function([x], x @ np.eye(150), {calls: calls + 1})
+
+    def call(number):
+        own, argument = ag.function([x], x @ np.eye(150)), np.full((100 + number, 150), number)
+        for _ in range(50):
+            assert_array_equal(own(shared(argument)), argument)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(call, range(8)))
+    assert calls.value == 400
+
+
+def test_a_forked_child_runs_and_compiles_while_the_parent_is_busy():
+    script = """
+        step, _ = make_step()
+        step()
+        x = ag.placeholder(())
+
+        def keep_busy():
+            for n in range(10**9):
+                step.scan(steps=20), ag.function([x], x + n)(0)
+
+        threading.Thread(target=keep_busy, daemon=True).start()
+        for _ in range(5):
+            time.sleep(0.02)
+            if (child := os.fork()) == 0:
+                signal.alarm(60)
+                os._exit(int(step() != 200 or ag.function([x], 3 * x)(2) != 6))
+            print(os.waitpid(child, 0)[1])
+    """
+    assert run_script(script) == ["0"] * 5
+
+
+def test_a_function_goes_to_a_spawned_process():
+    script = """
+        import multiprocessing
+        x = ag.placeholder(())
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            print(*pool.map(ag.function([x], x * x), [2, 3]))
+    """
+    assert run_script(script) == ["4.0", "9.0"]
+
+
+def test_ctrl_c_stops_a_scan_after_a_whole_step():
+    script = """
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        step, count = make_step()
+        step()
+        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            step.scan(steps=10**7)
+        except KeyboardInterrupt as stop:
+            print(0 < stop.steps_done < 10**7, count.value == 1 + stop.steps_done, step())
+    """
+    assert run_script(script) == ["True", "True", "200.0"]
+
+
+def test_compiling_and_dropping_functions_does_not_grow_memory():
+    script = """
+        import resource
+        x = ag.placeholder((None,))
+        for n in range(500):
+            ag.function([x], x * (n + 0.5))([1.0])
+            if n in (100, 499):
+                print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    """
+    early, late = map(int, run_script(script))
+    assert late < 1.04 * early
+
+
+def test_a_damaged_or_misplaced_cache_entry_is_compiled_again(tmp_path):
+    script, folder = "print(make_step()[0]())", {"GRADTABLE_CACHE": str(tmp_path)}
+    refuse = "import autograd.compiler.run.native as native; native.object_code = None; "
+    assert run_script(script, **folder) == run_script(refuse + script, **folder) == ["200.0"]
+    first, second, *others = [path for path in tmp_path.rglob("*") if path.is_file()]
+    first.write_bytes(second.read_bytes())
+    for path in [second, *others]:
+        path.write_bytes(path.read_bytes()[:-50])
+    assert run_script(script, **folder) == run_script(refuse + script, **folder) == ["200.0"]
+
+
+def test_another_processor_has_its_own_cache_entries(tmp_path, monkeypatch):
+    monkeypatch.setenv("GRADTABLE_CACHE", str(tmp_path))
+    host = target.host()
+    for processor in (host, host, target.Target(host.triple, "generic")):
+        native.Library({}, processor)
+    assert len([path for path in tmp_path.rglob("*") if path.is_file()]) == 2
+
+
+def test_a_cache_that_cannot_be_written_is_harmless(tmp_path):
+    (tmp_path / "file").touch()
+    assert run_script("print(make_step()[0]())", GRADTABLE_CACHE=str(tmp_path / "file")) == [
+        "200.0"
+    ]
+    full_disk = """
+        import resource
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+        print(make_step()[0]())
+    """
+    assert run_script(full_disk, GRADTABLE_CACHE=str(tmp_path / "full")) == ["200.0"]
+    assert not [path for path in (tmp_path / "full").rglob("*") if path.is_file()]
+
+
+def test_the_cache_stays_within_its_bound(tmp_path, monkeypatch):
+    monkeypatch.setenv("GRADTABLE_CACHE", str(tmp_path))
+    monkeypatch.setattr(cache, "MAX_BYTES", 2**21)
+    for number in range(1500):
+        cache.store(str(number), bytes(4000))
+    assert sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file()) <= 2**21
+    assert cache.load("1499") == bytes(4000)
+
+
+def test_refused_executable_memory_names_the_other_backend():
+    script = """
+        import llvmlite.binding
+
+        def refuse():
+            raise OSError(13, "cannot allocate executable memory")
+
+        llvmlite.binding.check_jit_execution = refuse
+        try:
+            make_step()[0]()
+        except RuntimeError as error:
+            print(error)
+    """
+    assert 'backend="numpy"' in run_script(script)
