@@ -244,6 +244,24 @@ def test_one_unit_close_up(xor):
     assert shown.count("4") == 2  # z and f(z)
 
 
+def test_the_plan_shows_what_was_fused_and_runs_nothing():
+    x, v = ag.placeholder((None,), name="x"), ag.variable(np.zeros(1000), name="v")
+    step = ag.function([x], [], {v: v + ag.tanh(ag.exp(x) * 2)})
+    drawing = nn.draw(step, feed={x: np.ones(1000)})
+    (box,) = [text for text in map(words, parts(drawing, "node")) if "Exp" in " ".join(text)]
+    assert "Exp, Multiply, Tanh" in box and box[box.index("reads") + 1] == "x"
+    assert len(parts(drawing, "node")) == len(step.plan(np.ones(1000)))
+    assert "updates" in words(drawing) and not v.value.any()
+    with pytest.raises(ValueError, match="the feed lacks <Placeholder 'x'"):
+        nn.draw(step)
+
+
+def test_a_long_plan_collapses():
+    x = ag.placeholder((8, 4), "float32")
+    function = ag.function([x], nn.MLP([4] * 100, seed=0)(x))
+    assert "Collapsed to fit" in nn.draw(function).svg
+
+
 NAMES = ["\\", '"', "<b>", "a::b", "{x|y}", "&amp;", "&#65;", "权重", "\\N \\n", "-->", "<title>"]
 
 

@@ -77,12 +77,12 @@ def _ops_graph(scene: Scene, direction: str) -> graphviz.Digraph:
             # Written forwards: true cycles would slow the layout a hundredfold.
             graph.edge(tail, head, id=f"b{suffix}", dir="back", **arrow)
     for at, (name, node) in enumerate(ends):
-        graph.node(f"out{at}", **circle(style.shortened(name), "", "output"))
+        graph.node(f"out{at}", **_circle(style.shortened(name), "", "output"))
         graph.edge(f"n{scene.collapsed.group_of[scene.place[node]]}", f"out{at}")
     return graph
 
 
-def circle(name: str, detail: str, kind: str) -> dict[str, str]:
+def _circle(name: str, detail: str, kind: str) -> dict[str, str]:
     """The attributes of a piece of data. The circle stretches around a long name."""
     lines = label(text(name, 13 if len(name) < 4 else 11, face="i"), detail and note(detail))
     inches = max(0.54, 0.2 + 0.09 * len(name), 0.25 + 0.058 * len(detail))
@@ -92,7 +92,7 @@ def circle(name: str, detail: str, kind: str) -> dict[str, str]:
     return {"label": lines, **fixed, **style.painted(kind)}
 
 
-def leaf_kind(node: ag.Node) -> str:
+def _leaf_kind(node: ag.Node) -> str:
     if isinstance(node, ag.Placeholder):
         return "input"
     return "variable" if isinstance(node, ag.Variable) and node.dtype.kind == "f" else "constant"
@@ -124,9 +124,9 @@ def _look(scene: Scene, at: int, named_elsewhere: bool) -> dict[str, str]:
         kind, look = kind if order else "group", dict(PILE)
     elif isinstance(node, ag.Leaf):
         if value is None:
-            return circle(title, shape, leaf_kind(node))
+            return _circle(title, shape, _leaf_kind(node))
         lines = [text(title, face="i") + note(f"  {shape}")]
-        kind, look["style"] = leaf_kind(node), "filled,rounded"
+        kind, look["style"] = _leaf_kind(node), "filled,rounded"
     else:
         op = text(style.shortened(node.op.name))
         named = node.name is not None and not named_elsewhere

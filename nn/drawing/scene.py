@@ -9,7 +9,7 @@ from typing import Any
 import autograd as ag
 from nn.drawing import readings
 from nn.drawing.collapse import Group, Vertex, collapse
-from nn.drawing.style import shortened
+from nn.drawing.style import counted, shortened
 from nn.drawing.subject import Subject
 
 
@@ -82,7 +82,7 @@ class Scene:
         """What to call a group. Unless `in_full`, the cluster around it says its scope."""
         group, node = self.collapsed.groups[at], self.faces[at]
         if not group.single:
-            return group_title(group, "nodes")
+            return _group_title(group)
         if isinstance(node, ag.Constant) and node.name is None and node.value.size == 1:
             return readings.number(node.value.flat[0])
         if node.name is None:
@@ -91,10 +91,10 @@ class Scene:
         return shortened(node.name.removeprefix(prefix))
 
 
-def group_title(group: Group, plural: str) -> str:
+def _group_title(group: Group) -> str:
     names = [shortened(name) for name in group.closed]
     if not names:
-        return f"{len(group.members):,} {plural}"
+        return counted(len(group.members), "node")
     return names[0] if len(names) == 1 else f"{names[0]} … {names[-1]}"
 
 

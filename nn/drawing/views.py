@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 import autograd as ag
 from nn import checks
 from nn.drawing.collapse import RUNS
@@ -69,13 +71,18 @@ def draw(
     return drawing
 
 
-def _draw_plan(function: Any, feed: Any, max_nodes: int | None, direction: str) -> Drawing:
-    if isinstance(feed or {}, Mapping):
-        missing = [x for x in function.inputs if x not in (feed or {})]
-        if missing:
-            raise ValueError(f"a plan depends on the inputs' sizes: the feed lacks {missing[0]}")
-        feed = [feed[x] for x in function.inputs]
-    steps = function.plan(*feed)
+def _draw_plan(function: ag.Function, feed: Any, max_nodes: int | None, direction: str) -> Drawing:
+    if not isinstance(feed, Mapping | None):
+        raise TypeError(f"a feed maps placeholders to arrays, and this is {feed!r:.80}")
+    arguments = []
+    for x in function.inputs:
+        if feed and x in feed:
+            arguments.append(feed[x])
+        elif None in x.shape:
+            raise ValueError(f"a plan depends on the inputs' sizes, and the feed lacks {x}")
+        else:
+            arguments.append(np.zeros([size or 0 for size in x.shape], x.dtype))
+    steps = function.plan(*arguments)
     try:
         return Drawing(plan_graph(steps, max_nodes, direction), PATIENCE)
     except TimeoutError:
