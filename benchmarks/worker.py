@@ -20,11 +20,13 @@ class Commands:
         getattr(workload, "arrays", None)
         start = time.perf_counter()
         self.job = self.make_job(workload)
-        self.job.run(1)
+        self.fewest = self.job.run(1)
         return time.perf_counter() - start
 
     def time(self, count):
         """Seconds for each of about `count` steps or calls, and how many there were."""
+        if count // 4 >= self.fewest:  # refill the caches that the other engines have emptied
+            self.job.run(count // 4)
         start = time.perf_counter()
         done = self.job.run(count)
         return (time.perf_counter() - start) / done, done
