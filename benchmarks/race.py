@@ -101,8 +101,8 @@ class Lab:
         (self.folder / PACKAGE.name).symlink_to(PACKAGE)
 
     def environment(self, engine):
-        """No setting that holds a BLAS back, and no compiled code from an earlier run."""
-        dropped = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+        """No setting that holds BLAS or imports back, and no compiled code from an earlier run."""
+        dropped = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
         return {name: value for name, value in os.environ.items() if name not in dropped} | {
             "PYTHONPATH": str(PACKAGE.parent if engine == OURS else self.folder),
             "JAX_PLATFORMS": "cpu",

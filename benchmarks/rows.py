@@ -127,6 +127,7 @@ def imports(lab):
         subprocess.run(command, env=lab.environment(OURS), check=True)
         return time.perf_counter() - start
 
+    seconds("autograd, nn")  # writes the bytecode that an installed package has
     return interleaved(lab, {name: partial(seconds, name) for name in ("numpy", "autograd, nn")})
 
 
