@@ -1,5 +1,6 @@
 """What the pictures say, read back from their SVG."""
 
+import contextlib
 import re
 import subprocess
 import sys
@@ -134,6 +135,14 @@ def test_scopes_are_clusters_that_close_at_a_chosen_depth():
     assert "Collapsed" not in shown[0].svg
 
 
+def test_very_deep_scopes_stay_closed():
+    with contextlib.ExitStack() as scopes:
+        for _ in range(2000):
+            scopes.enter_context(ag.scope("level"))
+        y = -ag.variable(1.0)
+    assert len(parts(nn.draw(y), "cluster")) == 8
+
+
 def test_a_deep_network_collapses_by_itself_and_says_so():
     loss, feed = deep_network()
     drawing = nn.draw(loss, backward=True, feed=feed)
@@ -197,6 +206,15 @@ def test_the_layer_view_shows_where_the_gradient_vanishes():
     shown = words(nn.draw(loss, view="layers", backward=True, feed=feed))
     assert "W₅₀" in shown and 20 < shown.count("vanishing") < 48
     assert "135 layers left out" in nn.draw(deep_network(200)[0], view="layers").svg
+
+
+@pytest.mark.parametrize("view", ["layers", "neurons"])
+def test_a_loss_on_a_second_derivative_shows_its_network(view):
+    t = ag.placeholder((None, 1), name="t")
+    u = nn.MLP([1, 3, 1], "tanh", seed=0)(t)
+    curvature = ag.gradients(ag.sum(ag.gradients(ag.sum(u), t)), t)
+    drawing = nn.draw(ag.mean((curvature + u) ** 2), view=view, backward=True, feed={t: [[0.5]]})
+    assert {"t", "3 units · Tanh", "1 unit"} <= set(words(drawing))
 
 
 def test_branches_and_skip_connections():

@@ -15,6 +15,8 @@ from nn.drawing.style import counted
 
 #: What is drawn in full unless the user asks for more.
 MOST_NODES, MOST_RANKS, EDGES_PER_NODE = 80, 28, 2.5
+#: Scopes that are nested deeper than this stay closed.
+MOST_LEVELS = 8
 #: How many runs a graph is cut into when closing its scopes is not enough.
 RUNS = 8
 
@@ -70,7 +72,7 @@ def collapse(
         checks.count(depth, "depth", least=0)
     if most_nodes is not None:
         checks.count(most_nodes, "max_nodes", least=2)
-    deepest = max(len(vertex.scope) for vertex in vertices)
+    deepest = min(max(len(vertex.scope) for vertex in vertices), MOST_LEVELS)
     asked = level = deepest if depth is None else min(depth, deepest)
     while True:
         groups = _by_scope(vertices, level)
@@ -82,7 +84,7 @@ def collapse(
             result = Collapsed(vertices, _in_runs(vertices, groups, most_nodes or MOST_NODES))
             level = -1
             break
-        level = min(level - 1, 4)  # scopes may nest very deep, and each try reads the whole graph
+        level -= 1
     if level < asked:
         result.remark = (
             f"Collapsed to fit: {counted(len(vertices), noun)} drawn as {len(result.groups)}. "

@@ -56,7 +56,7 @@ class Layer:
 
     @property
     def kind(self) -> str:
-        return "output" if self.is_output else "op" if self.weighted else "input"
+        return "output" if self.is_output else "op" if self.depth else "input"
 
     def first_example(self, array: ag.Array) -> ag.Array:
         """One number for each unit, from an array shaped like this layer's."""
@@ -178,7 +178,8 @@ def _name(layers: list[Layer]) -> None:
 def measure(layers: Sequence[Layer], loss: ag.Node | None, feed: Mapping[Any, Any]) -> Any:
     """Fill in each layer's value and gradient, and return the value of the loss."""
     nodes = [layer.node for layer in layers]
-    wanted = [] if loss is None else [node for node in nodes if node.dtype.kind == "f"]
+    used = set(ag.topological_order(loss))
+    wanted = [node for node in nodes if node in used and readings.has_gradient(node)]
     table = {} if loss is None else ag.gradients(loss, {node: node for node in wanted})
     values, gradients, loss_value = readings.observe([nodes, table, loss], feed)
     for layer, value in zip(layers, values, strict=True):

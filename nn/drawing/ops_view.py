@@ -117,6 +117,8 @@ def _look(scene: Scene, at: int, named_elsewhere: bool) -> dict[str, str]:
 
     order = scene.orders[node]
     kind = ("op", "gradient", "second gradient")[min(order, 2)]
+    if len(scene.outputs) > MOST_OUTPUTS and node in scene.ends:  # too many for a circle each
+        kind = "output"
     look = dict(BOX)
     if not group.single:
         inside = ", ".join(contents(scene.nodes[member] for member in group.members))
@@ -149,7 +151,7 @@ def _numbers(value: ag.Array, gradient: ag.Array | None, loss: Any) -> tuple[lis
         return [readings.block(value), *warnings], bool(warnings[0])
     warnings.append(readings.warning(readings.gradient_trouble(gradient, loss), gradient=True))
     columns = f"<td>{readings.block(value)}</td><vr/><td>{readings.block(gradient, True)}</td>"
-    frame = f'border="0" cellspacing="0" cellpadding="4" color="{style.RULE}"'
+    frame = f'border="0" cellspacing="0" cellpadding="5" color="{style.RULE}"'
     broken = bool(warnings[0] or readings.trouble(gradient))
     return [f"<table {frame}><tr>{columns}</tr></table>", *warnings], broken
 

@@ -118,8 +118,10 @@ def block(array: ag.Array, gradient: bool = False) -> str:
     colour = style.GRADIENT if gradient else style.VALUE
     size = 11 if array.size == 1 else 9
     rows = cells(array, gradient)
-    spacing = " " * 3 * (len(rows[0]) > 1)
-    marked = [[style.text(spacing + entry, size, colour) for entry in row] for row in rows]
+    marked = [
+        [style.text("   " * (at > 0) + entry, size, colour) for at, entry in enumerate(row)]
+        for row in rows
+    ]
     return style.table(marked, 0, 'align="right"' if array.size <= sum(map(len, rows)) else "")
 
 

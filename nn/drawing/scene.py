@@ -21,15 +21,15 @@ class Scene:
 
     def __init__(self, subject: Subject, depth: int | None, max_nodes: int | None) -> None:
         self.outputs, self.loss, self.feed = subject.outputs, subject.loss, subject.feed
-        ends = dict.fromkeys(subject.nodes)
-        self.nodes = ag.topological_order([*ends], drawn_inputs)
+        self.ends = dict.fromkeys(subject.nodes)
+        self.nodes = ag.topological_order([*self.ends], drawn_inputs)
         self.place = {node: at for at, node in enumerate(self.nodes)}
         self.orders = _derivative_orders(self.nodes)
         self._vertices = [
             Vertex(
                 [self.place[parent] for parent in drawn_inputs(node)],
                 _cluster(node, self.orders[node]),
-                node in ends or isinstance(node, ag.Placeholder),
+                node in self.ends or isinstance(node, ag.Placeholder),
             )
             for node in self.nodes
         ]

@@ -85,7 +85,9 @@ def _names(scene: Scene) -> dict[int, str]:
 def _row(scene: Scene, at: int) -> str:
     def numbers(array: ag.Array | None, gradient: bool) -> str:
         rows = [] if array is None else readings.cells(array, gradient)
-        return "<br>".join("&ensp;".join(map(html.escape, row)) for row in rows)
+        entries = "".join(f"<span>{html.escape(entry)}</span>" for row in rows for entry in row)
+        columns = len(rows[0]) if rows else 1
+        return f'<div style="grid-template-columns: repeat({columns}, auto)">{entries}</div>'
 
     return (
         f'<tr id="row{at}"><th>{html.escape(_names(scene)[at])}</th>'
