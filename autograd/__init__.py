@@ -1,19 +1,38 @@
 """Automatic differentiation on explicit graphs, compiled to native code."""
 
-from autograd import numpy_functions, trees
-from autograd.arrays import Array, as_array
-from autograd.backward import GradTable, grad_table, gradients
+# "name as name" tells type checkers that a name is public.
+from autograd import numpy_functions as numpy_functions
+from autograd import trees as trees
+from autograd.arrays import Array as Array
+from autograd.arrays import as_array as as_array
+from autograd.backward import GradTable as GradTable
+from autograd.backward import grad_table as grad_table
+from autograd.backward import gradients as gradients
 from autograd.check import *
-from autograd.compiler.describe import PlanStep
-from autograd.export import to_networkx
-from autograd.function import Function, function
-from autograd.graph import Constant, Leaf, Node, Op, as_node, substitute, topological_order
-from autograd.interpreter import evaluate
-from autograd.leaves import Placeholder, Variable, constant, placeholder, variable
-from autograd.nan import NonFinite, find_nan
+from autograd.compiler.describe import PlanStep as PlanStep
+from autograd.export import to_networkx as to_networkx
+from autograd.function import Function as Function
+from autograd.function import function as function
+from autograd.graph import Constant as Constant
+from autograd.graph import Leaf as Leaf
+from autograd.graph import Node as Node
+from autograd.graph import Op as Op
+from autograd.graph import as_node as as_node
+from autograd.graph import substitute as substitute
+from autograd.graph import topological_order as topological_order
+from autograd.interpreter import evaluate as evaluate
+from autograd.leaves import Placeholder as Placeholder
+from autograd.leaves import Variable as Variable
+from autograd.leaves import constant as constant
+from autograd.leaves import placeholder as placeholder
+from autograd.leaves import variable as variable
+from autograd.nan import NonFinite as NonFinite
+from autograd.nan import find_nan as find_nan
 from autograd.ops import *
-from autograd.provenance import scope
+from autograd.provenance import scope as scope
 from autograd.serialize import *
-from autograd.shapes import Shape, ShapeError
-from autograd.threads import get_num_threads, set_num_threads
-from autograd.transforms import grad, hessian, jacobian, jit, jvp, value_and_grad, vjp, vmap
+from autograd.shapes import Shape as Shape
+from autograd.shapes import ShapeError as ShapeError
+from autograd.threads import get_num_threads as get_num_threads
+from autograd.threads import set_num_threads as set_num_threads
+from autograd.transforms import *

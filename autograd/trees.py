@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
 _CONTAINERS = (list, tuple, Mapping)
 
 
+@functools.lru_cache(maxsize=256)
+def _is_container(kind: Any) -> bool:
+    return issubclass(kind, _CONTAINERS)  # remembered, because asking Mapping is slow
+
+
 def map_leaves(transform: Callable[[Any], Any], tree: Any) -> Any:
     """The same structure with `transform` applied to each leaf. Any mapping becomes a dict."""
-    if tree is None:
-        return None
-    if isinstance(tree, list | tuple):
-        items = [map_leaves(transform, item) for item in tree]
-        if isinstance(tree, list):
-            return items
-        return type(tree)(*items) if hasattr(tree, "_fields") else tuple(items)
-    if isinstance(tree, Mapping):
+    if not _is_container(type(tree)):
+        return None if tree is None else transform(tree)
+    if not isinstance(tree, (list, tuple)):
         return {key: map_leaves(transform, item) for key, item in tree.items()}
-    return transform(tree)
+    items = [map_leaves(transform, item) for item in tree]
+    if isinstance(tree, list):
+        return items
+    return type(tree)(*items) if hasattr(tree, "_fields") else tuple(items)
 
 
 def leaves(tree: Any) -> list[Any]:
@@ -57,8 +61,8 @@ def _keys(container: Any) -> Any:
 
 def structure(tree: Any, describe: Callable[[Any], Hashable]) -> Hashable:
     """A key that is equal for equal containers around leaves that `describe` finds equal."""
-    if isinstance(tree, list | tuple):
+    if not _is_container(type(tree)):
+        return None if tree is None else describe(tree)
+    if isinstance(tree, (list, tuple)):
         return type(tree), *[structure(item, describe) for item in tree]
-    if isinstance(tree, Mapping):
-        return dict, *[(key, structure(item, describe)) for key, item in tree.items()]
-    return None if tree is None else describe(tree)
+    return dict, *[(key, structure(item, describe)) for key, item in tree.items()]

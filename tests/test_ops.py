@@ -1,6 +1,8 @@
 """Every op in the registry: values, derivatives, batching and compiled code."""
 
 import inspect
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -196,7 +198,7 @@ def test_every_public_function_has_a_case():
         for name, value in vars(ag.ops).items()
         if not name.startswith("_") and (inspect.isfunction(value) or isinstance(value, ag.Op))
     }
-    assert public == set(CASES) | RANDOM
+    assert public == set(CASES) | RANDOM == {name for name in ag.ops.__all__ if name.islower()}
 
 
 def concrete_ops(kind=ag.Op):
@@ -220,3 +222,8 @@ def test_every_op_class_is_reached_by_a_case():
     for case in CASES.values():
         visit(case)
     assert set(concrete_ops()) - seen == {ag.Uniform, ag.Normal, ag.Dropout}
+
+
+def test_the_manual_lists_every_function():
+    manual = (Path(__file__).parents[1] / "docs" / "ops.md").read_text(encoding="utf-8")
+    assert set(CASES) | RANDOM <= set(re.findall(r"`(\w+)[`(]", manual))

@@ -6,6 +6,7 @@ import scipy.special
 from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd as ag
+import nn
 
 X = np.random.default_rng(0).uniform(1, 3, (4, 3))
 
@@ -47,6 +48,18 @@ def test_an_elementwise_op_to_second_order(backend):
     x = ag.placeholder((None, 3))
     f = ag.vmap(ag.vmap(ag.hessian(lambda x: 2 * PolyGamma(0)(x))))
     assert_allclose(ag.function([x], f(x), backend=backend)(X), 2 * scipy.special.polygamma(2, X))
+
+
+def test_the_checker_and_the_drawings_take_such_ops():
+    class Wrong(PolyGamma):
+        def derivative(self, node, index):
+            return node
+
+    x = ag.variable(X[0])
+    loss = Dot()(PolyGamma(0)(x), x)
+    assert ag.check_gradients(loss).ok
+    assert not ag.check_gradients(Dot()(Wrong(0)(x), x)).ok
+    assert "PolyGamma" in nn.draw(loss, backward=True).svg
 
 
 def test_an_op_without_a_batching_rule_still_maps(backend):

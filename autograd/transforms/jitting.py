@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from autograd import trees
-from autograd.arrays import as_array, as_dtype
-from autograd.function import function
+from autograd.arrays import as_array
+from autograd.function import Function, function
 from autograd.graph import Node, topological_order
 from autograd.leaves import Placeholder
 from autograd.transforms.tracing import Trace, as_nodes, tracing
@@ -30,16 +30,22 @@ def _is_traced(leaf: Any) -> bool:
     return type(leaf) in (int, float) or hasattr(leaf, "__array__")
 
 
-def _describe(leaf: Any) -> Any:
-    if type(leaf) is np.ndarray:
+def _describe(fed: list[Any], leaf: Any) -> Any:
+    """A leaf's part of the signature. If it is traced, it is also added to `fed`."""
+    kind = type(leaf)
+    if kind is np.ndarray:
+        fed.append(leaf)
         return leaf.shape, leaf.dtype
-    if type(leaf) in (int, float):
-        return type(leaf)
+    if kind is float or kind is int:
+        fed.append(leaf)
+        return kind
+    if kind is _Static:
+        return trees.structure(leaf.value, _by_value)
     if isinstance(leaf, Node):
         return Node
-    if isinstance(leaf, _Static):
-        return trees.structure(leaf.value, _by_value)
-    return _describe(as_array(leaf, what="an argument")) if _is_traced(leaf) else _by_value(leaf)
+    return (
+        _describe(fed, as_array(leaf, what="an argument")) if _is_traced(leaf) else _by_value(leaf)
+    )
 
 
 def _by_value(value: Any) -> Hashable:
@@ -53,13 +59,13 @@ def _by_value(value: Any) -> Hashable:
 
 def _placeholder_for(leaf: Any) -> Placeholder:
     array = as_array(leaf, what="an argument")
-    node = Placeholder(array.shape, as_dtype(array.dtype), None)
+    node = Placeholder(array.shape, array.dtype, None)
     node.weak = type(leaf) in (int, float)
     return node
 
 
-def _compiled(f: Callable[..., Any], given: Any) -> tuple[Callable[..., Any], list[int]] | None:
-    """`f` compiled for arguments like these, and which of their leaves it takes.
+def _compiled(f: Callable[..., Any], given: Any) -> Function | None:
+    """`f` compiled for arguments like these, taking their traced leaves.
 
     None if `f` must stay a graph, because a node comes in or it uses a placeholder of its own.
     """
@@ -72,7 +78,7 @@ def _compiled(f: Callable[..., Any], given: Any) -> tuple[Callable[..., Any], li
     used = {node for node in topological_order(outputs) if isinstance(node, Placeholder)}
     if not used <= set(inputs.values()):
         return None
-    return function(list(inputs.values()), outputs), list(inputs)
+    return function(list(inputs.values()), outputs)
 
 
 def _static_keys(f: Callable[..., Any], numbers: Any, names: Any) -> set[int | str]:
@@ -88,6 +94,14 @@ def _static_keys(f: Callable[..., Any], numbers: Any, names: Any) -> set[int | s
     return keys
 
 
+def _marked(static: set[int | str], arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    count = len(arguments)
+    return (
+        [_Static(x) if {i, i - count} & static else x for i, x in enumerate(arguments)],
+        {name: _Static(x) if name in static else x for name, x in options.items()},
+    )
+
+
 def jit(
     f: Callable[..., Any],
     static_argnums: int | Iterable[int] = (),
@@ -99,8 +113,8 @@ def jit(
     Booleans, strings and other objects are static, as are the arguments named here.
     """
     static = _static_keys(f, static_argnums, static_argnames)
-    compiled: dict[Hashable, Any] = {}
-    for_arrays: dict[Hashable, Callable[..., Any]] = {}  # a short cut, for plain arrays alone
+    compiled: dict[Hashable, Function] = {}
+    for_arrays: dict[Hashable, Function] = {}  # a short cut, for plain arrays alone
 
     @functools.wraps(f)
     def jitted(*arguments: Any, **options: Any) -> Any:
@@ -115,24 +129,18 @@ def jit(
         if (known := for_arrays.get(shortcut)) is not None:
             return known(*arguments)
 
-        given = (
-            [
-                _Static(x) if i in static or i - len(arguments) in static else x
-                for i, x in enumerate(arguments)
-            ],
-            {name: _Static(x) if name in static else x for name, x in options.items()},
-        )
-        signature = trees.structure(given, _describe)
-        entry = compiled.get(signature) or _compiled(f, given)
-        if entry is None:
-            return f(*arguments, **options)
-        if signature not in compiled and len(compiled) >= _MOST_SIGNATURES:
-            compiled.clear()
-            for_arrays.clear()
-        compiled[signature] = entry
-        if shortcut is not None and not static:
-            for_arrays[shortcut] = entry[0]
-        leaves = trees.leaves(given)
-        return entry[0](*[leaves[i] for i in entry[1]])
+        given = _marked(static, arguments, options) if static else (arguments, options)
+        fed: list[Any] = []
+        signature = trees.structure(given, functools.partial(_describe, fed))
+        if (known := compiled.get(signature)) is None:
+            if (known := _compiled(f, given)) is None:
+                return f(*arguments, **options)
+            if len(compiled) >= _MOST_SIGNATURES:
+                compiled.clear()
+                for_arrays.clear()
+            compiled[signature] = known
+            if shortcut is not None and not static:
+                for_arrays[shortcut] = known
+        return known(*fed)
 
     return jitted

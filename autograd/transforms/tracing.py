@@ -66,7 +66,8 @@ class Trace:
         """
         order = topological_order(traced)
         if self.is_open(order):
-            return substitute(derive(traced), {x: constant(a) for x, a in self.values.items()})
+            fixed: dict[Node, Node] = {x: constant(array) for x, array in self.values.items()}
+            return substitute(derive(traced), fixed) if fixed else derive(traced)
         if recipe is None or (key := _fingerprint(traced, order)) is None:
             results, program = _prepare(derive(traced), list(self.values))
             return trees.with_leaves(results, program.run([*self.values.values()]))
