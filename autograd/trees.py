@@ -7,11 +7,10 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
 _CONTAINERS = (list, tuple, Mapping)
-
-
-@functools.lru_cache(maxsize=256)
-def _is_container(kind: Any) -> bool:
-    return issubclass(kind, _CONTAINERS)  # remembered, because asking Mapping is slow
+# Remembered for each type, because asking Mapping is slow.
+_is_container: Callable[[type], bool] = functools.lru_cache(256)(
+    lambda kind: issubclass(kind, _CONTAINERS)
+)
 
 
 def map_leaves(transform: Callable[[Any], Any], tree: Any) -> Any:

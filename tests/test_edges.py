@@ -143,6 +143,10 @@ def test_variance_far_from_zero(run):
     assert_allclose(run(ag.var, np.float32([10000, 10001, 10002])), 2 / 3, rtol=1e-6)
 
 
+def test_rounding_a_huge_number(run):
+    assert run(lambda x: ag.round(x, 2), 1e308) == 1e308
+
+
 def test_long_float32_sums(run):
     ones = np.ones((20_000_000, 2), "float32")
     assert_array_equal(run(lambda x: ag.mean(x, axis=0), ones), [1, 1])

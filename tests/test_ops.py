@@ -14,6 +14,8 @@ from op_cases import CASES, RANDOM, REFERENCE
 import autograd as ag
 
 each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+SMOOTH = {name: case for name, case in CASES.items() if case.smooth and "float64" in case.dtypes}
+each_differentiable_case = pytest.mark.parametrize("case", SMOOTH.values(), ids=SMOOTH)
 
 
 class Example:
@@ -93,13 +95,11 @@ def test_values_and_dtypes_are_numpys(case, data):
         assert_array_equal(array, copy)
 
 
-@pytest.mark.parametrize(
-    "name", [n for n, c in CASES.items() if c.smooth and "float64" in c.dtypes]
-)
+@each_differentiable_case
 @settings(max_examples=12)
 @given(data=st.data())
-def test_two_derivatives_match_finite_differences(name, data):
-    example = Example(data, CASES[name], ["float64"])
+def test_two_derivatives_match_finite_differences(case, data):
+    example = Example(data, case, ["float64"])
     if example.node.dtype.kind != "f":
         with pytest.raises(TypeError, match="float"):
             ag.gradients(ag.sum(example.node), example.floats)
@@ -119,6 +119,23 @@ def test_two_derivatives_match_finite_differences(name, data):
             assume(np.isfinite(above))  # the mean of nothing is NaN
             slope = (above - below) / (2 * step)
             assert_allclose(np.sum(gradient * move) / step, slope, 1e-6, 1e-7 * (1 + abs(above)))
+
+
+@each_differentiable_case
+@settings(max_examples=5)
+@given(data=st.data())
+def test_forward_mode_is_the_transpose_of_reverse_mode(case, data):
+    example = Example(data, case, ["float64"])
+    tangents = [example.rng.normal(size=np.shape(x)) for x in example.evaluate(example.floats)]
+    cotangent = example.rng.normal(size=np.shape(example.evaluate(example.node)))
+
+    def f(*xs):
+        return ag.substitute(example.node, dict(zip(example.floats, xs, strict=True)))
+
+    pushed = example.evaluate(ag.jvp(f, example.floats, tangents)[1])
+    pulled = example.evaluate(ag.vjp(f, *example.floats)[1](cotangent))
+    expected = sum(np.vdot(*pair) for pair in zip(pulled, tangents, strict=True))
+    assert_allclose(np.vdot(pushed, cotangent), expected, 1e-11, 1e-11)
 
 
 @each_case

@@ -207,6 +207,8 @@ def test_per_example_gradients():
         (lambda: ag.vmap(np.sin, None)(X), ValueError, "at least one"),
         (lambda: ag.vmap(np.sin, 0, None)(X), ValueError, "out_axes"),
         (lambda: ag.vmap(lambda n: ag.broadcast_to(0, n))(np.arange(2)), ag.ShapeError, "shape"),
+        (lambda: ag.jit(np.sum)(X, 1), TypeError, "static_argnums"),
+        (lambda: ag.jit(np.tile)(X, 2), ag.ShapeError, "static_argnums"),
         (lambda: ag.jit(lambda x, s: x)(X, {1}), TypeError, "hashed"),
         (lambda: ag.jit(lambda n: sum(range(n)))(3), TypeError, "static_argnums"),
     ],

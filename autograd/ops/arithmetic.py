@@ -186,7 +186,8 @@ def round(x: Any, decimals: int = 0) -> Node:
         return cast(rint(x / scale) * scale, x.dtype)
     if x.dtype.kind != "f":
         return as_node(x)
-    return rint(x * scale) / scale if decimals else rint(x)
+    # Beyond 2**53 a float has no fraction, and scaling it could overflow.
+    return where(abs(x) < 2.0**53, rint(x * scale) / scale, rint(x)) if decimals else rint(x)
 
 
 def exp2(x: Any) -> Node:

@@ -53,7 +53,10 @@ def _fed(placeholder: Placeholder, shape: tuple[int, ...]) -> Node:
 def _marked(node: Node, shape: Sequence[int | None]) -> tuple[int, ...]:
     """`shape`, with Fed in just the places where `node` declares None."""
     if None in shape:
-        raise ShapeError(f"the shape of {node} must follow from the shapes that are fed")
+        raise ShapeError(
+            f"the shape of {node} must follow from the shapes that are fed, not from values. "
+            "In ag.jit, list an argument that is a size in static_argnums"
+        )
     sizes: Sequence[int] = shape  # type: ignore[assignment]
     return tuple([Fed(n) if m is None else int(n) for m, n in zip(node.shape, sizes, strict=True)])
 
