@@ -3,9 +3,12 @@
 from nn import _install  # first, because it explains why the imports below would fail
 
 # isort: split
-from nn import init
+from nn import datasets, init
 from nn.activations import Maxout, PReLU, elu, gelu, hard_tanh, leaky_relu, silu
 from nn.drawing import *
+from nn.encoding import Standardize, one_hot
+from nn.growth import grow, widen
+from nn.history import History
 from nn.layers import Dense, Dropout, LayerNorm, RadialBasis
 from nn.losses import (
     accuracy,
@@ -19,7 +22,12 @@ from nn.losses import (
     mae,
     mse,
 )
+from nn.mixture import GaussianMixture, mixture_nll
 from nn.models import MLP, Sequential
 from nn.module import Module
 from nn.optim import SGD, Adadelta, Adagrad, Adam, AdamW, Optimizer, RMSProp
+from nn.regions import count_regions
 from nn.schedules import CompoundDecay, CosineDecay, ExponentialDecay, InverseTimeDecay, Schedule
+from nn.steps import DivergenceError
+from nn.storage import load, save
+from nn.train import Trainer

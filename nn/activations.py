@@ -90,10 +90,10 @@ def resolve(activation: Activation, dtype: DTypeLike) -> str | Callable[[ag.Node
     if activation is None:
         return "linear"
     if isinstance(activation, str):
-        with_state = {"prelu": PReLU(dtype=dtype), "maxout": Maxout()}
-        known: dict[str, Any] = {name: name for name in FUNCTIONS} | with_state
-        resolved: str | Module = checks.choice(activation, known, "activation")
-        return resolved
+        checks.choice(activation, dict.fromkeys([*FUNCTIONS, "prelu", "maxout"]), "activation")
+        if activation == "prelu":
+            return PReLU(dtype=dtype)
+        return Maxout() if activation == "maxout" else activation
     if isinstance(activation, type) or not callable(activation):
         raise TypeError(f"an activation is a name or a function of a node, not {activation!r:.80}")
     return next((name for name, known in FUNCTIONS.items() if known is activation), activation)

@@ -10,7 +10,8 @@ import numpy as np
 
 import autograd as ag
 
-Initialiser: TypeAlias = Callable[[tuple[int, int], np.random.Generator], ag.Array]
+# In quotes, because naming np.random imports it.
+Initialiser: TypeAlias = "Callable[[tuple[int, int], np.random.Generator], ag.Array]"
 
 
 def uniform(shape: tuple[int, ...], rng: np.random.Generator, limit: float = 1.0) -> ag.Array:

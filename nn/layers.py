@@ -59,7 +59,7 @@ class Dense(Module):
         self.dropout = Dropout(dropout, seed=rng)
 
     def forward(self, x: ag.Node, training: bool | None) -> ag.Node:
-        _check_width(x, len(self.weight), self)
+        check_width(x, len(self.weight), self)
         return self.dropout(self.activate(x @ self.weight + self.bias, training), training)
 
     def activate(self, z: ag.Node, training: bool | None = None) -> ag.Node:
@@ -101,7 +101,7 @@ class RadialBasis(Module):
         self.dropout = Dropout(dropout, seed=rng)
 
     def forward(self, x: ag.Node, training: bool | None) -> ag.Node:
-        _check_width(x, len(self.weight), self)
+        check_width(x, len(self.weight), self)
         offsets = ag.expand_dims(x, -1) - self.weight
         distances = ag.sum(offsets * offsets, axis=-2)
         return self.dropout(ag.exp(-distances * ag.exp(-2 * self.log_sigma)), training)
@@ -119,7 +119,7 @@ class LayerNorm(Module):
         self.eps = checks.positive(eps, "eps")
 
     def forward(self, x: ag.Node, training: bool | None) -> ag.Node:
-        _check_width(x, len(self.scale), self)
+        check_width(x, len(self.scale), self)
         centred = x - ag.mean(x, axis=-1, keepdims=True)
         variance = ag.mean(centred * centred, axis=-1, keepdims=True)
         return centred * (1 / ag.sqrt(variance + self.eps)) * self.scale + self.bias
@@ -145,6 +145,7 @@ def _parameter(value: ag.Array, dtype: DTypeLike, name: str) -> ag.Variable:
     return ag.variable(value, dtype, name)
 
 
-def _check_width(x: ag.Node, width: int, layer: Module) -> None:
+def check_width(x: ag.Node, width: int, layer: Module) -> None:
+    """Raise unless the rows of `x` can have `width` values."""
     if x.shape[-1:] not in [(width,), (None,)]:
         raise ag.ShapeError(f"{layer} takes rows of {width} values, but was given {x}")

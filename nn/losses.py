@@ -15,6 +15,7 @@ from nn import checks
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
+@ag.scope("mse")
 def mse(output: Any, target: Any, weights: Any = None) -> ag.Node:
     """The mean of the squared errors over all entries, with no half."""
     output, target = paired(output, target)
@@ -22,12 +23,14 @@ def mse(output: Any, target: Any, weights: Any = None) -> ag.Node:
     return average(error * error, weights)
 
 
+@ag.scope("mae")
 def mae(output: Any, target: Any, weights: Any = None) -> ag.Node:
     """The mean of the absolute errors."""
     output, target = paired(output, target)
     return average(ag.abs(output - target), weights)
 
 
+@ag.scope("huber")
 def huber(output: Any, target: Any, weights: Any = None, *, delta: float = 1.0) -> ag.Node:
     """Half the squared error up to `delta`, and growing linearly beyond."""
     output, target = paired(output, target)
@@ -38,6 +41,7 @@ def huber(output: Any, target: Any, weights: Any = None, *, delta: float = 1.0) 
     )
 
 
+@ag.scope("binary_cross_entropy")
 def binary_cross_entropy(
     logits: Any, target: Any, weights: Any = None, *, label_smoothing: float = 0.0
 ) -> ag.Node:
@@ -52,6 +56,7 @@ def binary_cross_entropy(
     return average(losses, weights)
 
 
+@ag.scope("cross_entropy")
 def cross_entropy(
     logits: Any,
     target: Any,
@@ -91,6 +96,7 @@ def cross_entropy(
     return loss if counts is None else _ratio(loss, average(counts, weights))
 
 
+@ag.scope("gaussian_nll")
 def gaussian_nll(
     output: Any, target: Any, weights: Any = None, *, min_std: float = 1e-3
 ) -> ag.Node:
@@ -123,6 +129,7 @@ def gaussian_surprise(x: ag.Node, mean: ag.Node, std: ag.Node) -> ag.Node:
     return 0.5 * z * z + ag.log(std) + HALF_LOG_TWO_PI
 
 
+@ag.scope("accuracy")
 def accuracy(logits: Any, target: Any, weights: Any = None) -> ag.Node:
     """The share of rows whose largest output is their class. One output is read by its sign."""
     logits, target = _as_output(logits), ag.as_node(target)
@@ -137,11 +144,13 @@ def accuracy(logits: Any, target: Any, weights: Any = None) -> ag.Node:
     return average(ag.cast(right, "float64"), weights)
 
 
+@ag.scope("l1_penalty")
 def l1_penalty(variables: Any) -> ag.Node:
     """The sum of absolute values of a model's weight matrices, or of the nodes given."""
     return _total(ag.abs, variables)
 
 
+@ag.scope("l2_penalty")
 def l2_penalty(variables: Any) -> ag.Node:
     """The sum of squares, with no half, of a model's weight matrices or of the nodes given."""
     return _total(lambda weight: weight * weight, variables)

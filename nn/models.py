@@ -23,14 +23,16 @@ class Sequential(Module):
     def __init__(self, *layers: Any) -> None:
         listed = layers[0] if len(layers) == 1 and isinstance(layers[0], list | tuple) else layers
         self.layers: list[Any] = [self._as_layer(layer) for layer in listed]
-        self.label_parameters()
+        self._label_parameters()
+        if self.layers and isinstance(self.layers[0], Module):
+            self.columns = self.layers[0].columns
 
     @staticmethod
     def _as_layer(layer: Any) -> Any:
         unit = activations.resolve(layer, "float32")
         return activations.FUNCTIONS[unit] if isinstance(unit, str) else unit
 
-    def label_parameters(self) -> None:
+    def _label_parameters(self) -> None:
         """Put each layer's variables in that layer's scope, for drawings and reports."""
         for position, layer in enumerate(self.layers):
             for path, variable in (layer.parameters() if isinstance(layer, Module) else {}).items():

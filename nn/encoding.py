@@ -1,0 +1,86 @@
+"""Turning raw columns into inputs that a network can learn from."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+import autograd as ag
+from nn.data import blocks, finite_rows
+from nn.layers import check_width
+from nn.module import Module, column_names
+
+
+def one_hot(values: Any, categories: Any = None, dtype: DTypeLike = "float32") -> ag.Array:
+    """A row for each value, with a 1 in its category's column.
+
+    `categories` lists the columns, or counts the labels 0, 1, ... By default they are a pandas
+    categorical's own, or else the distinct values in sorted order.
+    """
+    if categories is None:
+        categories = getattr(getattr(values, "dtype", None), "categories", None)
+    array = np.asarray(values, dtype=object)
+    if array.shape[1:] not in [(), (1,)] or not array.ndim:
+        raise ValueError(f"one_hot encodes one column at a time, not the shape {array.shape}")
+    listed = array.ravel().tolist()
+    if categories is None:
+        categories = _distinct(listed)
+    categories = list(range(categories) if isinstance(categories, numbers.Integral) else categories)
+    columns = {category: column for column, category in enumerate(categories)}
+    if len(columns) < len(categories):
+        raise ValueError(f"a category is listed twice in {categories!r:.200}")
+    positions = [columns.get(value, -1) for value in listed]
+    if -1 in positions:
+        row = positions.index(-1)
+        raise ValueError(f"{listed[row]!r}, in row {row}, is not one of {categories!r:.200}")
+    encoded = np.zeros((len(listed), len(categories)), dtype)
+    encoded[np.arange(len(listed)), positions] = 1
+    return encoded
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    distinct = dict.fromkeys(values)
+    for value in distinct:
+        # NaN is unequal to itself, and pandas' NA answers the comparison with NA.
+        same = value == value
+        if value is None or not (isinstance(same, bool | np.bool_) and same):
+            row = next(row for row, other in enumerate(values) if other is value)
+            raise ValueError(f"row {row} is missing ({value!r}): fill it, or drop the row")
+    try:
+        return sorted(distinct)
+    except TypeError as error:
+        raise TypeError(f"the values cannot be sorted ({error}): pass categories") from None
+
+
+class Standardize(Module):
+    """Shifts and scales each column so that `data` has mean 0 and standard deviation 1.
+
+    As a model's first layer, it is saved with the model. A constant column is only shifted.
+    """
+
+    def __init__(self, data: Any) -> None:
+        array = finite_rows(data, "float64", "the data")
+        mean = array.mean(axis=0, dtype=np.float64)
+        squares = sum(((block - mean) ** 2).sum(axis=0) for _, block in blocks(array))
+        constant = array.min(axis=0) == array.max(axis=0)
+        # Wide data stays wide until it is centred: float32 could not tell timestamps apart.
+        dtype = np.promote_types(array.dtype, np.float32)
+        self.mean = ag.constant(np.where(constant, array[0], mean), dtype, "mean")
+        scale = np.where(constant, 1, np.sqrt(squares / len(array)))
+        self.scale = ag.constant(scale, dtype, "scale")
+        self.columns = column_names(data)
+
+    def forward(self, x: ag.Node, training: bool | None) -> ag.Node:
+        if self.mean.shape:
+            check_width(x, self.mean.value.shape[-1], self)
+        return (x - self.mean) / self.scale
+
+    def inverse(self, standardized: Any) -> Any:
+        """An array or a node back in the data's units: for targets that were standardised."""
+        return standardized * self.scale.value + self.mean.value
+
+    def __repr__(self) -> str:
+        return f"Standardize({self.mean.value.size} columns)"

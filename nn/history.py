@@ -1,0 +1,84 @@
+"""What a fit reports: its history afterwards, and a progress bar meanwhile."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+
+class History:
+    """One entry per epoch: the mean training `loss`, the `validation_loss`, and each of `metrics`.
+
+    `stopped` tells why the fit ended: "epochs", "steps", "target_loss", "patience" or "callback".
+    """
+
+    def __init__(self) -> None:
+        self.loss: list[float] = []
+        self.validation_loss: list[float] = []
+        self.metrics: dict[str, list[float]] = {}
+        self.stopped: str | None = None
+        self.best_epoch: int | None = None  # with `patience`, the index of the weights kept
+
+    def record(self, losses: Sequence[float], scores: Mapping[str, float]) -> None:
+        """Add epochs. `scores` belong to the last one; an epoch that has none shows NaN."""
+        self.loss += losses
+        for name in scores:
+            if name != "loss":
+                self.metrics.setdefault(name, [])
+        for name, series in [("loss", self.validation_loss), *self.metrics.items()]:
+            if series or name in scores:
+                series += [np.nan] * (len(self.loss) - len(series))
+                series[-1] = scores.get(name, np.nan)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the losses, and the metrics against a second scale. Returns the Matplotlib axes."""
+        if ax is None:
+            try:
+                import matplotlib.pyplot as plt
+            except ImportError as error:
+                raise ImportError("plotting needs Matplotlib: pip install matplotlib") from error
+            ax = plt.subplots(layout="constrained")[1]
+        epochs, marker = range(1, len(self.loss) + 1), "." if len(self.loss) < 30 else ""
+        lines = ax.plot(epochs, self.loss, marker=marker, label="training loss")
+        if self.validation_loss:
+            lines += ax.plot(epochs, self.validation_loss, marker=marker, label="validation loss")
+        positive = not np.any(np.array(self.loss + self.validation_loss) <= 0)
+        ax.set(xlabel="epoch", ylabel="loss", yscale="log" if positive else "linear")
+        ax.xaxis.get_major_locator().set_params(integer=True)
+        top = ax.twinx() if self.metrics else ax
+        for name, series in self.metrics.items():
+            label = "validation " + name.replace("$", r"\$")
+            lines += top.plot(epochs, series, f"--{marker}C{len(lines)}", label=label)
+        top.legend(handles=lines, loc="center right" if self.metrics else "best")
+        return ax
+
+    def __repr__(self) -> str:
+        last = f", last loss {self.loss[-1]:.4g}" if self.loss else ""
+        return f"<History of {len(self.loss)} epochs{last}>"
+
+
+class Progress:
+    """A bar with the loss and the time left. It shows on a terminal or in a notebook only."""
+
+    def __init__(self, wanted: bool, steps: int | None) -> None:
+        self.steps, self._bar = 0, None
+        notebook = "ipykernel" in sys.modules
+        if wanted and (notebook or (sys.stderr is not None and sys.stderr.isatty())):
+            from tqdm import tqdm
+
+            # A notebook keeps its output for good, so quick fits leave none there.
+            self._bar = tqdm(total=steps, unit="step", dynamic_ncols=True, delay=float(notebook))
+
+    def advance(self, losses: Any) -> None:
+        """Count a step for each of `losses`."""
+        self.steps += len(losses)
+        if self._bar is not None:
+            self._bar.set_postfix(loss=f"{np.mean(losses[-100:], dtype=float):.4g}", refresh=False)
+            self._bar.update(len(losses))
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()

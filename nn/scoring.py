@@ -1,0 +1,100 @@
+"""Losses and metrics as a trainer uses them: by name, and on whole data sets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import autograd as ag
+from nn import checks, losses
+from nn.data import Data
+from nn.mixture import mixture_nll
+from nn.module import Module
+
+#: A function of (output, target), and of `weights` if the data has any.
+Loss: TypeAlias = Callable[..., ag.Node]
+
+LOSSES: dict[str, Loss] = {
+    "mse": losses.mse,
+    "mae": losses.mae,
+    "huber": losses.huber,
+    "cross_entropy": losses.cross_entropy,
+    "binary_cross_entropy": losses.binary_cross_entropy,
+    "gaussian_nll": losses.gaussian_nll,
+    "mixture_nll": mixture_nll,
+}
+METRICS: dict[str, Loss] = {"accuracy": losses.accuracy, **LOSSES}
+
+
+def named_loss(loss: Any, table: Mapping[str, Loss] = LOSSES, what: str = "loss") -> Loss:
+    """A function as it is, or the one of that name."""
+    if not (isinstance(loss, str) or callable(loss)):
+        raise TypeError(f"a {what} is a name or a function of (output, target), not {loss!r:.80}")
+    return checks.choice(loss, table, what) if isinstance(loss, str) else loss
+
+
+def named_metrics(metrics: Any) -> dict[str, Loss]:
+    """Name to function, from one metric, a list of them or a mapping."""
+    if not isinstance(metrics, Mapping):
+        listed = [metrics] if isinstance(metrics, str) or callable(metrics) else list(metrics or ())
+        metrics = {_name_of(metric): metric for metric in listed}
+        if len(metrics) < len(listed):
+            raise ValueError("two metrics have the same name: pass a dict from names to metrics")
+    if "loss" in metrics:
+        raise ValueError('the name "loss" is taken: pass a dict that gives that metric another')
+    return {name: named_loss(metric, METRICS, "metric") for name, metric in metrics.items()}
+
+
+def _name_of(metric: Any) -> str:
+    return str(getattr(getattr(metric, "func", metric), "__name__", metric))
+
+
+def placeholders(data: Data) -> list[ag.Placeholder]:
+    """An input with any number of rows for each of the data's arrays."""
+    named = zip(("x", "y", "weights"), data.signature, strict=False)
+    return [ag.placeholder((None, *shape), dtype, name) for name, (shape, dtype) in named]
+
+
+def apply_loss(loss: Loss, output: ag.Node, y: ag.Node, weights: ag.Node | None = None) -> ag.Node:
+    """The scalar node of a loss or metric, with floats in the output's dtype."""
+    y = ag.cast(y, output.dtype) if y.dtype.kind == "f" else y
+    options = {} if weights is None else {"weights": ag.cast(weights, output.dtype)}
+    result = loss(output, y, **options)
+    if not isinstance(result, ag.Node) or result.shape:
+        raise TypeError(f"{_name_of(loss)} must return a scalar node, not {result!r:.200}")
+    return result
+
+
+class Scorer:
+    """Computes scores from a model's outputs for a whole data set, so none needs to be a mean."""
+
+    def __init__(self, model: Module, scores: Mapping[str, Loss], data: Data) -> None:
+        x, *targets = placeholders(data)
+        like = model(x, training=False)
+        output = ag.placeholder(like.shape, like.dtype, "output")
+        self._scores = scores
+        nodes = {name: apply_loss(score, output, *targets) for name, score in scores.items()}
+        self._function = ag.function([output, *targets], nodes)
+        self._checks = ag.function(targets[:1], _checks_of(targets[0], nodes), backend="numpy")
+
+    def __call__(self, outputs: ag.Array, data: Data) -> dict[str, float]:
+        scores = self._function(outputs, *data.arrays[1:])
+        return {name: float(score) for name, score in scores.items()}
+
+    def check_targets(self, y: ag.Array, what: str) -> None:
+        """Make the checks that the scores make of their targets (label range, say) on all rows."""
+        try:
+            self._checks(y)
+        except ValueError as error:
+            raise ValueError(f"in {what}, {error}") from None
+
+
+def _checks_of(target: ag.Node, outputs: Any) -> list[ag.Node]:
+    """The `ag.require` nodes that need nothing but `target` and constants."""
+    known, found = {target}, []
+    for node in ag.topological_order(outputs):
+        if isinstance(node, ag.Constant) or (node.inputs and known.issuperset(node.inputs)):
+            known.add(node)
+            if isinstance(node.op, ag.Require):
+                found.append(node)
+    return found

@@ -1,0 +1,319 @@
+"""The training loop."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from typing import Any, TypeAlias
+
+import numpy as np
+
+import autograd as ag
+from nn import checks, losses
+from nn.data import Batches, Data, blocks, checked_data
+from nn.history import History, Progress
+from nn.module import Module, Structure, column_names
+from nn.optim import Adam, Optimizer, trainable_variables
+from nn.scoring import Loss, Scorer, apply_loss, named_loss, named_metrics, placeholders
+from nn.steps import Step
+from nn.stopping import Stopping
+
+#: Mean losses of the epochs that have just ended.
+Epochs: TypeAlias = Iterator[list[float]]
+_UNLIMITED = sys.maxsize
+
+
+class Trainer:
+    """Trains `model` to lower `loss`. `seed` fixes the shuffling.
+
+    `l1` and `l2` are the strengths of penalties on the weight matrices. The losses that a trainer
+    reports leave them out.
+    """
+
+    # In a slot, so that compiled code is no part of what is copied or saved.
+    __slots__ = ("__dict__", "__weakref__", "_compiled")
+    _compiled: _Compiled
+
+    def __init__(
+        self,
+        model: Module,
+        loss: str | Loss = losses.mse,
+        optimizer: Optimizer | None = None,
+        seed: Any = None,
+        *,
+        l1: float = 0.0,
+        l2: float = 0.0,
+    ) -> None:
+        if not isinstance(model, Module):
+            raise TypeError(f"the model must be an nn.Module, not {model!r:.80}")
+        if not isinstance(optimizer, Optimizer | None):
+            raise TypeError(f"the optimizer must be one like nn.Adam(0.001), not {optimizer!r:.80}")
+        self.model, self.loss, self.optimizer = model, named_loss(loss), optimizer or Adam()
+        self.strengths = {
+            name: ag.variable(checks.number(value, name), name=name, trainable=False)
+            for name, value in [("l1", l1), ("l2", l2)]
+        }
+        self.batches = Batches(seed)
+        self.streams: list[ag.Variable] = []  # the states of the training graph's random nodes
+        self.history = History()  # of all fits together
+
+    @property
+    def l1(self) -> float:
+        return float(self.strengths["l1"].value)
+
+    @l1.setter
+    def l1(self, strength: float) -> None:
+        self.strengths["l1"].value = checks.number(strength, "l1")
+
+    @property
+    def l2(self) -> float:
+        return float(self.strengths["l2"].value)
+
+    @l2.setter
+    def l2(self, strength: float) -> None:
+        self.strengths["l2"].value = checks.number(strength, "l2")
+
+    def fit(
+        self,
+        x: Any,
+        y: Any = None,
+        epochs: int | None = None,
+        batch_size: int | None = 32,
+        shuffle: bool = True,
+        validation: Any = None,
+        progress: bool = True,
+        *,
+        steps: int | None = None,
+        target_loss: float | None = None,
+        patience: int | None = None,
+        min_improvement: float = 0.0,
+        metrics: Any = (),
+        sample_weights: Any = None,
+        class_weights: Any = None,
+        callback: Callable[[Trainer, History], Any] | None = None,
+    ) -> History:
+        """Train on arrays `x` and `y`, or on an iterable `x` of (x, y) or (x, y, weights) batches.
+
+        It runs for `epochs` or `steps`, whichever ends first, and for one epoch if given neither.
+        A `batch_size` of None is the whole data set. `validation` is (x, y) or (x, y, weights),
+        scored after each epoch by the loss and `metrics`. Training ends early when an epoch's loss
+        is under `target_loss`, after `patience` epochs that gain no more than `min_improvement`,
+        or when `callback(trainer, history)` returns True. With `patience`, the best weights are
+        kept. A second call continues the first, and returns the history of its own epochs.
+        """
+        if epochs is None:
+            epochs = 1 if steps is None else _UNLIMITED
+        epochs = checks.count(epochs, "epochs", least=0)
+        steps = _UNLIMITED if steps is None else checks.count(steps, "steps", least=0)
+        stopping = Stopping(target_loss, patience, min_improvement)
+        metrics = named_metrics(metrics)
+        if callback is not None and not callable(callback):
+            raise TypeError(f"callback must be a function, not {callback!r:.80}")
+        watched = validation is not None or callback is not None or stopping.has_rules
+
+        if y is None:
+            total = _check_stream(x, epochs, steps, sample_weights)
+        else:
+            data = self._training_data(x, y, sample_weights, class_weights)
+            size = len(data.x) if batch_size is None else checks.count(batch_size, "batch_size")
+            self.batches.arrange(len(data.x), min(size, len(data.x)), bool(shuffle))
+            first, later = self.batches.left_in_epoch, self.batches.per_epoch
+            total = min(steps, max(0, first + (epochs - 1) * later))
+            if later == 1 and validation is None:
+                stopping.credit_earlier_weights(self.model)
+        held_out = self._held_out(validation, metrics)
+
+        history = History()
+        with contextlib.closing(Progress(progress, total)) as bar:
+            if y is None:
+                source = self._stream_epochs(x, epochs, steps, class_weights, bar)
+            else:
+                source = self._array_epochs(data, total or 0, watched, bar)
+            for means in source:
+                scores = {} if held_out is None else self._scores(held_out, metrics)
+                history.record(means, scores)
+                self.history.record(means, scores)
+                history.stopped = stopping.reason(self.model, history)
+                if callback is not None and _is_true(callback(self, history)):
+                    history.stopped = history.stopped or "callback"
+                if history.stopped:
+                    break
+        history.stopped = history.stopped or ("steps" if bar.steps == steps else "epochs")
+        stopping.restore_best()
+        return history
+
+    def evaluate(self, x: Any, y: Any, metrics: Any = (), weights: Any = None) -> dict[str, float]:
+        """The "loss" and each of `metrics` on this data, with dropout off."""
+        return self._scores(checked_data(self.model, x, y, weights), named_metrics(metrics))
+
+    def objective(
+        self, x: ag.Node, y: ag.Node, weights: ag.Node | None = None
+    ) -> tuple[ag.Node, ag.Node]:
+        """For one batch, the node to minimise and the loss to report. Subclasses may change it."""
+        loss = apply_loss(self.loss, self.model(x, training=True), y, weights)
+        if weights is not None:
+            # A weighted mean within the batch would let the weight of a lone row cancel itself.
+            loss = loss * ag.cast(ag.mean(weights), loss.dtype)
+        penalised = loss
+        for name, penalty in [("l1", losses.l1_penalty), ("l2", losses.l2_penalty)]:
+            if self.strengths[name].value:
+                size = penalty(self.model)
+                penalised = penalised + ag.cast(self.strengths[name], size.dtype) * size
+        return penalised, loss
+
+    def updates(self, objective: ag.Node) -> dict[ag.Variable, ag.Node]:
+        """What one step changes. Subclasses may alter the gradients on their way."""
+        variables = trainable_variables(objective)
+        gradients = ag.gradients(objective, variables)
+        return self.optimizer.apply(dict(zip(variables, gradients, strict=True)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
+
+    # Data
+
+    def _training_data(self, x: Any, y: Any, weights: Any, class_weights: Any) -> Data:
+        data = checked_data(self.model, x, y, weights, class_weights)
+        if data.weights is not None:
+            if not data.weights.any():
+                raise ValueError("every row has the weight 0")
+            data = data._replace(weights=data.weights / data.weights.mean())
+        self._scorer(data, {}).check_targets(data.y, "y")
+        if self.model.columns is None and (names := column_names(x)):
+            self.model.columns = names
+        return data
+
+    def _held_out(self, validation: Any, metrics: Mapping[str, Loss]) -> Data | None:
+        if validation is None:
+            if metrics:
+                raise ValueError("metrics are computed on the validation set: pass validation=")
+            return None
+        data = self._checked_tuple(validation, "the validation set")
+        self._scorer(data, metrics).check_targets(data.y, "the validation set's y")
+        return data
+
+    def _checked_tuple(self, given: Any, name: str, class_weights: Any = None) -> Data:
+        if not isinstance(given, tuple | list) or len(given) not in (2, 3):
+            raise TypeError(f"{name} must be (x, y) or (x, y, weights), not {given!r:.80}")
+        x, y, weights = (*given, None)[:3]
+        return checked_data(self.model, x, y, weights, class_weights, of=f" of {name}")
+
+    # Epochs
+
+    def _array_epochs(self, data: Data, steps: int, singly: bool, bar: Progress) -> Epochs:
+        """Make `steps` steps. Unless epochs are wanted `singly`, many share one native call."""
+        batches, done = self.batches, []
+        while steps:
+            step = self._step(data, gather=batches.size < batches.rows)
+            allowed, left = min(steps, step.pace(batches.size)), batches.left_in_epoch
+            whole = 1 if singly or left < batches.per_epoch else max(1, allowed // left)
+            count = min(allowed, left) * whole
+            batch_losses = step.run(data, batches, count)
+            bar.advance(batch_losses)
+            done.append(batch_losses.reshape(whole, -1))
+            steps -= count
+            if count >= left or not steps:
+                table = np.concatenate(done, axis=1, dtype=np.float64)
+                sizes = np.full(table.shape[1], batches.size)
+                if count >= left:
+                    sizes[-1] = batches.rows - (batches.per_epoch - 1) * batches.size
+                done = []
+                yield ((table * sizes).sum(axis=1) / sizes.sum()).tolist()
+
+    def _stream_epochs(
+        self, source: Any, epochs: int, steps: int, class_weights: Any, bar: Progress
+    ) -> Epochs:
+        for epoch in range(epochs if steps else 0):
+            total, rows = 0.0, 0
+            stream = itertools.islice(source() if callable(source) else source, steps)
+            for position, batch in enumerate(stream):
+                data = self._checked_tuple(batch, f"batch {position}", class_weights)
+                batch_losses = self._step(data, gather=False).run(data, self.batches, 1)
+                bar.advance(batch_losses)
+                total, rows = total + float(batch_losses[0]) * len(data.x), rows + len(data.x)
+                steps -= 1
+            if not rows and epoch and isinstance(source, Iterator):
+                return  # it has run out before the steps have
+            if not rows:
+                raise ValueError(f"the iterable gave no batches in epoch {epoch + 1}")
+            yield [total / rows]
+            if not steps:
+                return
+
+    # Compiled code
+
+    def _cache(self) -> _Compiled:
+        if not (hasattr(self, "_compiled") and self._compiled.structure.holds()):
+            self._compiled = _Compiled(self)
+        return self._compiled
+
+    def _step(self, data: Data, gather: bool) -> Step:
+        cache = self._cache()
+        trainable = tuple([variable.trainable for variable in cache.parameters])
+        penalties = tuple([bool(strength.storage) for strength in self.strengths.values()])
+        key = data.signature, gather, trainable, penalties
+        if key not in cache.steps:
+            cache.steps[key] = self._build_step(data, gather)
+            cache.watch(self)  # the optimiser has made its state
+        return cache.steps[key]
+
+    def _build_step(self, data: Data, gather: bool) -> Step:
+        inputs = placeholders(data)
+        rows = ag.placeholder((None,), "int64", "rows") if gather else None
+        batch = [whole if rows is None else whole[rows] for whole in inputs]
+        objective, loss = self._with_own_streams(self.objective(*batch))
+        updates = self.updates(objective)
+        function = ag.function(inputs if rows is None else [*inputs, rows], loss, updates)
+        return Step(function, rows, [*updates, *self.streams], self.optimizer.steps)
+
+    def _with_own_streams(self, nodes: Any) -> Any:
+        """The graph on the trainer's random streams, which outlast rebuilding and saving."""
+        found = [node for node in ag.topological_order(nodes) if isinstance(node, ag.RandomState)]
+        self.streams += found[len(self.streams) :]
+        return ag.substitute(nodes, dict(zip(found, self.streams, strict=False)))
+
+    def _scorer(self, data: Data, metrics: Mapping[str, Loss]) -> Scorer:
+        scorers = self._cache().scorers
+        key = data.signature, tuple([(name, id(metric)) for name, metric in metrics.items()])
+        if key not in scorers:
+            scorers[key] = Scorer(self.model, {"loss": self.loss, **metrics}, data)
+        return scorers[key]
+
+    def _scores(self, data: Data, metrics: Mapping[str, Loss]) -> dict[str, float]:
+        outputs = [self.model.predict(block) for _, block in blocks(data.x, 2**22)]
+        return self._scorer(data, metrics)(np.concatenate(outputs), data)
+
+
+class _Compiled:
+    """A trainer's compiled functions, for as long as its model, loss and optimiser stay as is."""
+
+    def __init__(self, trainer: Trainer) -> None:
+        self.steps: dict[Any, Step] = {}
+        self.scorers: dict[Any, Scorer] = {}
+        self.parameters = list(trainer.model.parameters().values())
+        self.watch(trainer)
+
+    def watch(self, trainer: Trainer) -> None:
+        self.structure = Structure([vars(trainer), vars(trainer.optimizer)])
+
+
+def _is_true(answer: Any) -> bool:
+    """Only True itself stops a fit: a callback that just logs may return anything by accident."""
+    return answer is True or answer is np.True_
+
+
+def _check_stream(source: Any, epochs: int, steps: int, sample_weights: Any) -> int | None:
+    """Raise unless `source` can give that much training. Returns the number of steps, if known."""
+    if hasattr(source, "shape") or not (callable(source) or isinstance(source, Iterable)):
+        raise TypeError("fit needs the targets y, unless x is an iterable of (x, y) batches")
+    if sample_weights is not None:
+        raise ValueError("with an iterable, give the weights in each batch: (x, y, weights)")
+    if isinstance(source, Iterator) and 1 < epochs < _UNLIMITED:
+        raise ValueError(
+            "an iterator can be read only once: for several epochs, pass a list or a function "
+            "that returns a new iterator"
+        )
+    total = min(steps, epochs * len(source)) if isinstance(source, Sized) else steps
+    return None if total == _UNLIMITED else total
