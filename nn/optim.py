@@ -71,6 +71,8 @@ class Optimizer:
                 raise ag.ShapeError(f"the gradient {gradient} does not fit {variable}")
         with ag.scope(type(self).__name__):
             updates = self._updates(self._clipped(gradients))
+            if self.weight_decay:
+                updates |= {variable: vanished(updates[variable]) for variable in gradients}
             updates[self.steps] = self.steps + 1
             if self.schedule is not None:
                 rate = self.schedule.rate(ag.cast(updates[self.steps], "float64"), self.rate)
@@ -121,6 +123,11 @@ def trainable_variables(loss: ag.Node) -> list[ag.Variable]:
 def flushed(x: ag.Node, dtype: Any = None) -> ag.Node:
     """`x` with zero for subnormal numbers, on which processors are many times slower."""
     return ag.where(ag.abs(x) < float(np.finfo(dtype or x.dtype).tiny), 0, x)
+
+
+def vanished(weight: ag.Node) -> ag.Node:
+    """Zero for weights that decay has all but removed, before their products turn subnormal."""
+    return ag.where(ag.abs(weight) < float(np.finfo(weight.dtype).tiny) ** 0.5, 0, weight)
 
 
 def _blend(average: ag.Node, value: ag.Node, decay: float) -> ag.Node:

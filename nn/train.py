@@ -15,7 +15,7 @@ from nn import checks, losses
 from nn.data import Batches, Data, blocks, checked_data
 from nn.history import History, Progress
 from nn.module import Module, Structure, column_names
-from nn.optim import Adam, Optimizer, trainable_variables
+from nn.optim import Adam, Optimizer, trainable_variables, vanished
 from nn.scoring import Loss, Scorer, apply_loss, named_loss, named_metrics, placeholders
 from nn.steps import Step
 from nn.stopping import Stopping
@@ -167,7 +167,10 @@ class Trainer:
         """What one step changes. Subclasses may alter the gradients on their way."""
         variables = trainable_variables(objective)
         gradients = ag.gradients(objective, variables)
-        return self.optimizer.apply(dict(zip(variables, gradients, strict=True)))
+        updates = self.optimizer.apply(dict(zip(variables, gradients, strict=True)))
+        if self.l2:
+            updates |= {variable: vanished(updates[variable]) for variable in variables}
+        return updates
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self)

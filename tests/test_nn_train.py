@@ -125,6 +125,14 @@ def test_penalties_pull_on_weights_alone_and_stay_out_of_the_reported_loss():
     assert_allclose(weights(trainer), [2 - 0.1 * (0.5 + 0.25 * 2 * 2), 3])
 
 
+@pytest.mark.parametrize(("l2", "decay"), [(1e-4, 0), (0, 1e-4)])
+def test_unused_weights_decay_to_zero_instead_of_lingering_near_subnormal(l2, decay):
+    model = nn.Dense(3, 2, seed=0)
+    trainer = nn.Trainer(model, nn.cross_entropy, nn.Adam(0.01, weight_decay=decay), l2=l2)
+    trainer.fit(X * [1, 1, 0], Y, epochs=5000)
+    assert_array_equal(model.weight.value == 0, [[False] * 2, [False] * 2, [True] * 2])
+
+
 @pytest.mark.parametrize("batch_size", [1, None])
 @pytest.mark.parametrize(
     "options",
