@@ -103,7 +103,7 @@ def normalise_axes(axes: Axes, ndim: int) -> tuple[int, ...]:
     """Distinct axes counted from the front, in the order given; None stands for all of them."""
     if axes is None:
         return tuple(range(ndim))
-    listed: Any = axes if isinstance(axes, Iterable) and getattr(axes, "ndim", 1) else (axes,)
+    listed: Any = axes if isinstance(axes, Iterable) and getattr(axes, "shape", 1) != () else [axes]
     result = tuple([normalise_axis(axis, ndim) for axis in listed])
     if len(set(result)) != len(result):
         raise ShapeError(f"an axis is repeated in {axes}")
