@@ -208,6 +208,13 @@ def test_dropout_passes_and_nothing_is_touched(share):
     assert slope == pytest.approx(next_slope, rel=1e-5)
 
 
+def test_a_random_draw_of_unknown_size_is_held():
+    x = ag.placeholder((None, 2))
+    draw = ag.uniform(ag.shape_of(x))
+    loss = ag.sum(ag.broadcast_to(x[0], ag.shape_of(draw)) * draw * (draw < x))
+    assert verdicts(ag.check_gradients(loss, {x: np.full((50, 2), 0.5)})) == ["ok"]
+
+
 def test_a_users_op_that_works_in_float32_passes():
     class Single(Cube):
         def forward(self, x):

@@ -88,6 +88,12 @@ def test_the_edges_out_of_a_shared_node_carry_their_own_parts_of_its_gradient():
     assert sorted(word for edge in parts(drawing, "edge") for word in words(edge)) == ["3", "4"]
 
 
+def test_a_shared_node_can_be_reshaped_to_an_unknown_size():
+    x = ag.placeholder((None,), name="x")
+    drawing = nn.draw(ag.sum(x.reshape(-1, 1)) + ag.sum(x), backward=True, feed={x: [5, 6]})
+    assert card(drawing, "x")[2:] == ["5", "6", "2", "2"]
+
+
 def test_the_table_entry_of_a_node_that_stabilising_bypasses():
     z = ag.variable([0.0, 0.0], name="z")
     drawing = nn.draw(-ag.log(ag.softmax(z))[0], backward=True)

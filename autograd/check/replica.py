@@ -13,7 +13,7 @@ from autograd.function import function
 from autograd.graph import Constant, Leaf, Node, topological_order, with_inputs
 from autograd.interpreter import evaluate
 from autograd.leaves import Placeholder, Variable
-from autograd.ops.elementwise import Cast, Require, StopGradient, cast
+from autograd.ops.elementwise import Cast, Elementwise, Require, StopGradient, cast
 from autograd.ops.random import Uniform
 from autograd.provenance import on_behalf_of
 
@@ -92,7 +92,8 @@ class Replica:
 def _is_held(node: Node) -> bool:
     """Whether `node` is a `stop_gradient`, a random draw, or a mask made from a draw."""
     if node.dtype.kind != "f":
-        return any(isinstance(parent.op, Uniform) for parent in node.inputs)
+        drawn = any(isinstance(parent.op, Uniform) for parent in node.inputs)
+        return drawn and isinstance(node.op, Elementwise)
     return isinstance(node.op, StopGradient | Uniform)
 
 

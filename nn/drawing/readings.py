@@ -37,7 +37,7 @@ def contribution(child: ag.Node, parent: ag.Node, incoming: ag.Node) -> ag.Node:
     stand_ins = {
         node: ag.placeholder(node.shape, node.dtype)
         for node in (*child.inputs, incoming)
-        if node is parent or not isinstance(node, ag.Constant)
+        if has_gradient(node)
     }
     alone = ag.substitute(child, {node: stand_ins.get(node, node) for node in child.inputs})
     part = ag.gradients(alone, stand_ins[parent], stand_ins.get(incoming, incoming))
