@@ -128,9 +128,7 @@ class RuleCheck:
             else:
                 leaves.append(x := Placeholder(parent.shape, parent.dtype, None))
                 point[x] = value
-        alone = with_inputs(node, leaves)
-        alone.shape = node.shape
-        return alone, point
+        return with_inputs(node, leaves), point
 
 
 def _is_float(node: Node) -> bool:
