@@ -30,6 +30,7 @@ from autograd.nan import NonFinite as NonFinite
 from autograd.nan import find_nan as find_nan
 from autograd.ops import *
 from autograd.provenance import scope as scope
+from autograd.rewrite.stabilise import Stabiliser as Stabiliser
 from autograd.serialize import *
 from autograd.shapes import Shape as Shape
 from autograd.shapes import ShapeError as ShapeError
