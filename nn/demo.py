@@ -18,6 +18,7 @@ import nn
 
 def xor(folder: Path) -> None:
     """A linear model fails on XOR, and one hidden layer solves it."""
+    folder.mkdir(parents=True, exist_ok=True)
     inputs = np.array([[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]])
     targets = np.array([[0.0], [1.0], [1.0], [0.0]])
     x = ag.placeholder((None, 2), name="x")
@@ -25,37 +26,36 @@ def xor(folder: Path) -> None:
     feed = {x: inputs, y: targets}
     rng = np.random.default_rng(0)
 
-    def train(title: str, output: ag.Node) -> ag.Node:
-        loss = ag.mean((output - y) ** 2).named("loss")
+    def train(title: str, output: ag.Node, loss: ag.Node) -> None:
         step = ag.function([x, y], loss, updates=nn.SGD(0.05).minimize(loss))  # native code
         step.scan(inputs, targets, steps=2000)
         predictions, error = ag.evaluate([output, loss], feed)
         print(f"{title:<14}", *(f"{p:z6.2f}" for p in predictions[:, 0]), f"{error:10.4f}")
-        return loss
 
     print(f"{'XOR of':<14}", *(f"{a:>3.0f}, {b:.0f}" for a, b in inputs), f"{'error':>10}")
     print(f"{'target':<14}", *(f"{target:6.2f}" for target in targets[:, 0]))
 
     w = ag.variable(rng.normal(size=(2, 1)), name="w")
     b = ag.variable(0.0, name="b")
-    linear_loss = train("linear model", x @ w + b)
+    output = x @ w + b
+    loss = ag.mean((output - y) ** 2).named("loss")
+    train("linear model", output, loss)
+    nn.draw(loss, folder / "xor-linear.svg", feed=feed)
 
     W = ag.variable(rng.normal(size=(2, 8)), name="W")
     c = ag.variable(np.full(8, 0.1), name="c")
     w = ag.variable(rng.normal(size=(8, 1)), name="w")
     b = ag.variable(0.0, name="b")
     output = ag.relu(x @ W + c).named("h") @ w + b
-    # Checked before training, because afterwards every gradient is close to zero.
-    report = ag.check_gradients(ag.mean((output - y) ** 2), feed, wrt=[W, c, w, b])
-    loss = train("ReLU network", output)
+    loss = ag.mean((output - y) ** 2).named("loss")
+    # Checked and drawn before training, because afterwards every gradient is close to zero.
+    report = ag.check_gradients(loss, feed, wrt=[W, c, w, b])
+    nn.draw(loss, folder / "xor-backward.svg", backward=True, feed=feed)
+    train("ReLU network", output, loss)
+    nn.draw(loss, folder / "xor-relu.svg", feed=feed)
     print(f"\nThe ReLU network's gradients, before training:\n{report}")
 
     time_gradients()
-
-    folder.mkdir(parents=True, exist_ok=True)
-    nn.draw(linear_loss, folder / "xor-linear.svg", feed=feed)
-    nn.draw(loss, folder / "xor-relu.svg", feed=feed)
-    nn.draw(loss, folder / "xor-backward.svg", backward=True, feed=feed)
     print(f"\nWrote xor-linear.svg, xor-relu.svg and xor-backward.svg to {folder.resolve()}")
 
 
