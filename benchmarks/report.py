@@ -157,6 +157,7 @@ def fill(page, texts):
 def chart(rows, results, path):
     """Each headline ratio as a bar from 1x, with a tick at its target."""
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
 
     panels = {
         "fit": "Trainer.fit",
@@ -178,9 +179,11 @@ def chart(rows, results, path):
             place = {"xytext": (5, 0), "textcoords": "offset points", "va": "center"}
             axes.annotate(quantity(ratio, "x"), (max(ratio, target), label), **place)
         ends = [1, *[end for _, *pair in bars for end in pair]]
-        axes.set(title=title, xscale="log", xlim=(min(ends) / 1.2, max(ends) ** 1.25 * 1.6))
+        low, high = min(ends) / 1.1, max(ends)
+        axes.set(title=title, xscale="log", xlim=(low, high * (high / low) ** 0.35))
+        axes.xaxis.set_major_locator(LogLocator(subs=[1, 2, 5] if high / low < 30 else [1]))
         axes.axvline(1, color="grey", linewidth=1)
-        axes.xaxis.set_major_formatter("{x:g}x")
+        axes.xaxis.set_major_formatter("{x:g}")
         axes.tick_params(which="minor", labelbottom=False)
         axes.spines[["top", "right"]].set_visible(False)
         axes.invert_yaxis()

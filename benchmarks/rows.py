@@ -160,7 +160,9 @@ def memory(lab):
     peaks = {"the data": (lab.folder / "mnist/x.npy").stat().st_size / 2**20}
     for name in lab.entered([SCAN, FIT]):
         with contextlib.closing(Worker(lab, name)) as worker:
-            worker.ask("prepare", NETWORKS["mnist"])
+            # A mapped file is aligned, so JAX can use it without a copy.
+            mode = "c" if name == SCAN else None
+            worker.ask("prepare", replace(NETWORKS["mnist"], mmap_mode=mode))
             peaks[name] = worker.ask("peak_memory")
     return {name: {"samples": [peak]} for name, peak in peaks.items()}
 

@@ -28,7 +28,7 @@ def parse():
     add("--engines", nargs="+", choices=ENGINES, default=ENGINES, help="a partial run is not saved")
     add("--peers", default=".venv-peers/bin/python", help="the interpreter that has the peers")
     add("--data", default=os.environ.get("GRADTABLE_MNIST"), help="a folder with MNIST's files")
-    add("--rounds", type=int, default=7, help="turns that each contestant gets")
+    add("--rounds", type=int, default=5, help="turns that each contestant gets")
     add("--seconds", type=float, default=0.06, help="the length of a turn")
     add("--limit", type=float, default=40, help="seconds after which a compilation is cut off")
     add("--seed", type=int, default=0, help="of the sweep's networks")

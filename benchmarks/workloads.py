@@ -48,6 +48,7 @@ class Network:
     dropout: float = 0.0
     steps: int | None = None  # batches in the data; by default enough for a few milliseconds
     folder: str | None = None  # holds x.npy and y.npy; by default the data is random
+    mmap_mode: str | None = None
 
     def __str__(self):
         layers = "-".join(map(str, self.sizes))
@@ -69,7 +70,7 @@ class Network:
         """Rows and labels. Random labels cannot be learned, so gradients never fade away."""
         rows, rng = self.batches * self.batch, np.random.default_rng(1)
         if self.folder:
-            return [np.load(f"{self.folder}/{name}.npy")[:rows] for name in "xy"]
+            return [np.load(f"{self.folder}/{name}.npy", self.mmap_mode)[:rows] for name in "xy"]
         x = rng.standard_normal((rows, self.sizes[0]), self.dtype)
         return [x, rng.integers(self.sizes[-1], size=rows)]
 
