@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 import os
 import threading
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
-
-import numpy as np
 
 from autograd import trees
 from autograd.arrays import Array
@@ -19,6 +19,7 @@ from autograd.leaves import Placeholder, Variable
 from autograd.ops.elementwise import cast
 from autograd.ops.shape import broadcast_to
 from autograd.rewrite.lower import lower
+from autograd.rewrite.simplify import sizes
 from autograd.scan import Scan
 from autograd.shapes import ShapeError, compatible
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 Program: TypeAlias = "Compiled | Interpreted"
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
+Attempt: TypeAlias = Callable[[Sequence[Any]], list[Any] | None]
 
 # A function keeps a program for each of the shapes that it has met lately, within these limits.
 KEPT_PROGRAMS, KEPT_BYTES = 256, 2**28
@@ -53,22 +55,21 @@ class Function:
         for node in {n: None for n in order if isinstance(n, Placeholder)}.keys() - self.inputs:
             raise ValueError(f"the function needs {node}, which is not among its inputs")
         self._updates = {**random_updates(order), **self.updates}
-        self._is_single = isinstance(self.outputs, Node)
+        self._package = _packager(self.outputs)
         self._programs: dict[Shapes, Program] = {}  # the least recently used first
-        # The last call's program, and the shape and dtype that it takes for each argument.
-        self._latest: tuple[Any, list[tuple[Any, ...]] | None] = None, None
+        self._attempt: Attempt = _no_attempt  # the last program's, as the next call is often alike
         self._lock = threading.Lock()
         _functions.add(self)
 
     def __call__(self, *arguments: Any) -> Any:
         with self._lock:
-            program, signature = self._latest
-            if signature != [type(a) is np.ndarray and (a.shape, a.dtype) for a in arguments]:
-                arguments = self._accept(arguments)
-                program = self._program(tuple([array.shape for array in arguments]))
-                self._latest = program, [(array.shape, array.dtype) for array in arguments]
-            results = program.run(arguments)
-        return results[0] if self._is_single else trees.with_leaves(self.outputs, results)
+            results = self._attempt(arguments)
+            if results is None:
+                arrays = self._accept(arguments)
+                program = self._program(tuple([array.shape for array in arrays]))
+                self._attempt = getattr(program, "attempt", _no_attempt)
+                results = program.run(arrays)
+        return self._package(results)
 
     def scan(self, *arguments: Any, over: Iterable[Node] = (), steps: int | None = None) -> Any:
         """Call the function many times, and return each output stacked along a new first axis.
@@ -86,10 +87,11 @@ class Function:
                 program = self._program(scan.shapes)
                 if isinstance(program, Interpreted):
                     sized, _ = lower(self._nodes, dict(zip(self.inputs, scan.shapes, strict=True)))
-                    scan.run_with(program.run, sized)
+                    scan.make_outputs([*map(sizes, sized)], [node.dtype for node in sized])
+                    scan.run_with(program.run)
                 else:
                     program.scan(scan)
-            return trees.with_leaves(self.outputs, scan.outputs)
+            return self._package(scan.outputs)
         except BaseException as error:
             error.steps_done = scan.done if scan else 0  # type: ignore[attr-defined]
             raise
@@ -138,6 +140,19 @@ class Function:
         return f"<Function of {self.inputs} on {self.backend}>"
 
 
+def _no_attempt(arguments: Sequence[Any]) -> None:
+    return None
+
+
+def _packager(outputs: Any) -> Callable[[list[Any]], Any]:
+    """What puts a list of results into the structure of `outputs`; quickly, for the usual ones."""
+    if isinstance(outputs, Node):
+        return operator.itemgetter(0)
+    if type(outputs) in (list, tuple) and all(isinstance(node, Node) for node in outputs):
+        return type(outputs)
+    return functools.partial(trees.with_leaves, outputs)
+
+
 _functions: weakref.WeakSet[Function] = weakref.WeakSet()
 
 
@@ -145,7 +160,7 @@ def _unlock_all() -> None:
     """A forked child has none of the threads that were in the middle of a call."""
     for forked in _functions:
         if forked._lock.locked():
-            forked._lock, forked._programs, forked._latest = threading.Lock(), {}, (None, None)
+            forked._lock = threading.Lock()
 
 
 if hasattr(os, "register_at_fork"):

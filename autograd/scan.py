@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd.arrays import Array
+from autograd.arrays import Array, DType
 from autograd.graph import Node
 from autograd.leaves import Placeholder
-from autograd.rewrite.simplify import sizes
 from autograd.shapes import ShapeError
 
 
@@ -28,15 +27,14 @@ class Scan:
             raise ValueError(f"`over` must name inputs of the function, and {node} is not one")
         self.moving = [x in stacked for x in inputs]
         self.arrays = [x.accept(a, x in stacked) for x, a in zip(inputs, arguments, strict=True)]
-        counts = {x.label: len(a) for x, a in zip(inputs, self.arrays, strict=True) if x in stacked}
-        lengths = {len(a) for a, moves in zip(self.arrays, self.moving, strict=True) if moves}
-        if steps is not None:
-            counts["steps"] = operator.index(steps)
-            lengths.add(counts["steps"])
+        lengths = [len(a) for a, moves in zip(self.arrays, self.moving, strict=True) if moves]
+        lengths += [] if steps is None else [operator.index(steps)]
         if not lengths or min(lengths) < 0:
             raise ValueError("scan needs inputs to go `over`, or a number of `steps` of 0 or more")
-        if len(lengths) > 1:
-            raise ShapeError(f"the numbers of steps differ: {sorted(lengths)}, from {counts}")
+        if min(lengths) != max(lengths):
+            names = [x.label for x in inputs if x in stacked] + ["steps"]
+            counts = ", ".join(f"{n} from {name}" for n, name in zip(lengths, names, strict=False))
+            raise ShapeError(f"the numbers of steps differ: {counts}")
         self.steps, self.done = lengths.pop(), 0
         self.outputs: list[Array] = []
 
@@ -49,12 +47,11 @@ class Scan:
         pairs = zip(self.arrays, self.moving, strict=True)
         return [array[step, ...] if moves else array for array, moves in pairs]
 
-    def make_outputs(self, sized: Sequence[Node]) -> None:
-        self.outputs = [np.empty((self.steps, *sizes(node)), node.dtype) for node in sized]
+    def make_outputs(self, shapes: Sequence[tuple[int, ...]], dtypes: Sequence[DType]) -> None:
+        self.outputs = [*map(np.empty, [(self.steps, *shape) for shape in shapes], dtypes)]
 
-    def run_with(self, run: Callable[[Sequence[Array]], list[Any]], sized: Sequence[Node]) -> None:
-        """Make the steps one call at a time. `sized` are the outputs, with every size known."""
-        self.make_outputs(sized)
+    def run_with(self, run: Callable[[Sequence[Array]], list[Any]]) -> None:
+        """Make the steps one call at a time."""
         for step in range(self.steps):
             results = run(self.arguments(step))
             self.done = step + 1

@@ -44,12 +44,14 @@ def guard_pages(at_end):
                 buffer.node.storage = copies[buffer]
         return copies[buffer]
 
-    def empty(shape, buffer):
-        return guarded(np.empty(shape, buffer.node.dtype), at_end)
+    def empty(shape, dtype):
+        return guarded(np.empty(shape, dtype), at_end)
+
+    def contiguous(array, dtype):
+        return guarded(array.copy().view(dtype), at_end)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Linked, "array", array)
-        patch.setattr(compiled, "STAGED_BYTES", -1)
-        patch.setattr(compiled, "_contiguous", lambda array: guarded(array.copy(), at_end))
+        patch.setattr(compiled, "_contiguous", contiguous)
         patch.setattr(compiled, "_empty", empty)
         yield

@@ -77,6 +77,19 @@ def test_strides_and_byte_order_do_not_matter(backend, rows):
         assert_allclose(f(array), f(np.array(array.tolist())), rtol=1e-14, atol=1e-14)
 
 
+def test_a_call_unlike_the_one_before_is_never_mistaken_for_it(backend):
+    x = ag.placeholder((None, None))
+    f, usual = ag.function([x], x + 1, backend=backend), np.arange(6.0).reshape(2, 3)
+    others = [usual.reshape(3, 2), usual.astype(int), usual.astype(">f8"), np.asfortranarray(usual)]
+    for other in [*others, usual.tolist(), usual[:1], pickle.loads(pickle.dumps(usual))]:
+        assert_array_equal(f(usual), usual + 1)
+        assert_array_equal(f(other), np.array(other, float) + 1, strict=True)
+    for wrong in [(), (usual, usual), (usual[None],), (None,), (np.ma.masked_less(usual, 1),)]:
+        f(usual)
+        with pytest.raises((TypeError, ValueError)):
+            f(*wrong)
+
+
 def test_a_failed_check_changes_no_variable(backend):
     rows, table = ag.placeholder((None,), "int64"), ag.variable(np.arange(6.0).reshape(3, 2))
     calls, noise = ag.variable(0.0), ag.uniform((2,), seed=0)

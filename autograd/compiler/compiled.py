@@ -8,20 +8,20 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from autograd.arrays import Array
-from autograd.compiler import records, target
+from autograd.arrays import Array, DType
+from autograd.compiler import target
 from autograd.compiler.emit.elementwise import lowers
 from autograd.compiler.plan import Plan
 from autograd.compiler.plan.expressions import Buffer
 from autograd.compiler.plan.steps import HostCall
-from autograd.compiler.run.link import Job, Linked, allocate, out_of_memory
+from autograd.compiler.records import REFUSED, Job, Slot
+from autograd.compiler.run.link import Linked, out_of_memory
 from autograd.compiler.run.threads import driver
 from autograd.graph import Node
 from autograd.interpreter import Interpreted, apply
 from autograd.leaves import Placeholder, Variable
 from autograd.scan import Scan
 
-STAGED_BYTES = 2**14  # up to this size, copying an array is quicker than asking for its address
 SECONDS_PER_RETURN = 0.05  # many steps come back to Python this often, so that Ctrl-C is seen
 
 
@@ -45,58 +45,62 @@ class Compiled:
         self._graph = outputs, updates, shapes
         self.plan = plan_for(outputs, updates, shapes)
         self._linked = linked = Linked(self.plan, target.current())
-        self.bytes = linked.bytes
-        self._driver, self._table = driver(), linked.table.data
+        self.bytes, self._threaded = linked.bytes, linked.threaded
+        self._call, self._wake = driver().call, driver().wake
+        self._input_dtypes = [buffer.node.dtype for buffer in self.plan.inputs]
+        self._shapes = [buffer.shape for buffer in self.plan.outputs]
+        self._dtypes = [buffer.node.dtype for buffer in self.plan.outputs]
+        self._scalars = [place for place, shape in enumerate(self._shapes) if not shape]
         only = linked.parts[0] if len(linked.parts) == 1 else None
-        self._only_job = only if isinstance(only, Job) else None
+        self._job = only if isinstance(only, np.ndarray) else None  # if Python has no part
         self._steps_per_return = 1
 
-        # Small arrays pass through buffers whose addresses stay in the table.
-        ends = [*self.plan.inputs, *self.plan.outputs]
-        staged = [_staging(buffer) for buffer in ends]
-        self._addresses = [0 if array is None else array.ctypes.data for array in staged]
-        linked.table[: len(ends)] = self._addresses
-        slots = list(enumerate(staged))
-        self._inputs, self._outputs = slots[: len(shapes)], slots[len(shapes) :]
-        self._large_outputs = [(slot, ends[slot]) for slot, array in self._outputs if array is None]
+    def attempt(self, arguments: Sequence[Any]) -> list[Any] | None:
+        """One call, if `arguments` are contiguous arrays just like those planned; else None."""
+        if self._job is None:
+            return None
+        try:
+            results: list[Any] = [*map(_empty, self._shapes, self._dtypes)]
+        except (MemoryError, ValueError):
+            return None
+        if self._threaded:
+            self._wake()
+        steps = self._call((self._job, *arguments, *results))
+        if steps != 1:
+            return None if steps == REFUSED else self._explain_failure(arguments)
+        for place in self._scalars:
+            results[place] = results[place][()]
+        return results
 
     def run(self, arrays: Sequence[Array]) -> list[Any]:
-        """One call, on arrays of the planned shapes and dtypes."""
-        large = {}  # by slot; this also keeps them alive during the call
-        for slot, staged in self._inputs:
-            if staged is None:
-                large[slot] = _contiguous(arrays[slot])
-            else:
-                staged[...] = arrays[slot]
-        for slot, buffer in self._large_outputs:
-            large[slot] = _empty(buffer.shape, buffer)
-        for slot in large:
-            self._table[slot] = large[slot].ctypes.data
-        if self._linked.threaded:
-            self._driver.wake()
-
-        if self._only_job is not None:
-            if not self._driver.run(self._only_job.address):
-                self._explain_failure(arrays)
-        else:
-            self._run_parts(arrays)
-        return [
-            large[slot] if staged is None else staged.copy() if staged.ndim else staged[()]
-            for slot, staged in self._outputs
-        ]
-
-    def _run_parts(self, arrays: Sequence[Array]) -> None:
+        """One call, on any arrays of the planned shapes and dtypes."""
+        arrays = [*map(_contiguous, arrays, self._input_dtypes)]
+        if (results := self.attempt(arrays)) is not None:
+            return results
+        try:
+            results = [*map(_empty, self._shapes, self._dtypes)]
+        except (MemoryError, ValueError):
+            raise out_of_memory(self.plan.outputs) from None
         fed = dict(zip(self.plan.inputs, arrays, strict=True))
         for part in self._linked.parts:
             if isinstance(part, HostCall):
-                # Copies, because an op may keep what it is given, and buffers are used again.
-                operands = [
-                    np.array(fed[b] if b in fed else self._linked.array(b)) for b in part.operands
-                ]
-                with np.errstate(all="ignore"):
-                    self._linked.array(part.result)[...] = apply(part.result.node, operands)
-            elif not self._driver.run(part.address):
+                self._call_host(part, fed)
+            elif not self._steps(part, [*arrays, *results]):
                 self._explain_failure(arrays)
+        return [result if result.ndim else result[()] for result in results]
+
+    def _steps(self, job: Array, arrays: Sequence[Array]) -> int:
+        if self._threaded:
+            self._wake()
+        steps = self._call((job, *arrays))
+        assert steps != REFUSED, "the arrays are not those that the program was planned for"
+        return steps
+
+    def _call_host(self, call: HostCall, fed: Mapping[Buffer, Array]) -> None:
+        # Copies, because an op may keep what it is given, and buffers are used again.
+        operands = [np.array(fed[b] if b in fed else self._linked.array(b)) for b in call.operands]
+        with np.errstate(all="ignore"):
+            self._linked.array(call.result)[...] = apply(call.result.node, operands)
 
     def _explain_failure(self, arrays: Sequence[Array]) -> NoReturn:
         """A check failed before any variable changed, so the interpreter can find its cause."""
@@ -105,55 +109,38 @@ class Compiled:
 
     def scan(self, scan: Scan) -> None:
         """Run the steps of `scan`, many in each native call."""
-        job, linked = self._only_job, self._linked
-        sized = [buffer.node for buffer in self.plan.outputs]
-        if job is None or not scan.steps:  # Python has a part in each step
-            return scan.run_with(self.run, sized)
-        scan.make_outputs(sized)
-        arrays = [*map(_contiguous, scan.arrays), *scan.outputs]
-        moving = [*scan.moving, *[True] * len(scan.outputs)]
-        strides = [a.nbytes // len(a) if m else 0 for a, m in zip(arrays, moving, strict=True)]
-        table = linked.table.ctypes.data
-        moves = np.array([(table + 8 * slot, n) for slot, n in enumerate(strides) if n], np.int64)
-        first_move = moves.ctypes.data
-        job.record[records.Job.DONE] = 0
+        scan.make_outputs(self._shapes, self._dtypes)
+        if self._job is None or not scan.steps:
+            return scan.run_with(self.run)
+        scan.arrays = [*map(_contiguous, scan.arrays, self._input_dtypes)]
+        strides = [
+            a.nbytes // scan.steps * moves
+            for a, moves in zip(scan.arrays, scan.moving, strict=True)
+        ]
+        strides += [output.nbytes // scan.steps for output in scan.outputs]
+        if strides:
+            self._linked.slots[:, Slot.STRIDE] = strides
+        job = self._job.copy()
+        fields = job.data
+        fields[Job.DONE] = 0
         try:
-            linked.table[: len(arrays)] = [array.ctypes.data for array in arrays]
-            job.record[[records.Job.MOVES, records.Job.MOVES_END]] = (
-                first_move,
-                first_move + moves.nbytes,
-            )
-            while (done := int(job.record[records.Job.DONE])) < scan.steps:
-                if not self._run_for_a_while(job, scan.steps - done):
-                    self._explain_failure(scan.arguments(int(job.record[records.Job.DONE])))
+            while (done := fields[Job.DONE]) < scan.steps:
+                fields[Job.STEPS] = steps = min(scan.steps - done, self._steps_per_return)
+                arrays = scan.arguments(done) + [output[done, ...] for output in scan.outputs]
+                began = time.perf_counter()
+                if self._steps(job, arrays) < steps:
+                    self._explain_failure(scan.arguments(fields[Job.DONE]))
+                seconds = max(time.perf_counter() - began, 1e-6)
+                self._steps_per_return = max(1, int(steps * SECONDS_PER_RETURN / seconds))
         finally:
-            scan.done = int(job.record[records.Job.DONE])
-            job.record[[records.Job.STEPS, records.Job.MOVES, records.Job.MOVES_END]] = 1, 0, 0
-            linked.table[: len(arrays)] = self._addresses
-
-    def _run_for_a_while(self, job: Job, most: int) -> bool:
-        job.record[records.Job.STEPS] = steps = min(most, self._steps_per_return)
-        if self._linked.threaded:
-            self._driver.wake()
-        began = time.perf_counter()
-        passed = self._driver.run(job.address) == steps
-        seconds = max(time.perf_counter() - began, 1e-6)
-        self._steps_per_return = max(1, int(steps * SECONDS_PER_RETURN / seconds))
-        return passed
+            scan.done = fields[Job.DONE]
 
 
-def _staging(buffer: Buffer) -> Array | None:
-    if buffer.bytes > STAGED_BYTES:
-        return None
-    return allocate(buffer.bytes, [buffer]).view(buffer.node.dtype).reshape(buffer.shape)
+_empty = np.empty
 
 
-def _contiguous(array: Array) -> Array:
-    return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
-
-
-def _empty(shape: tuple[int, ...], buffer: Buffer) -> Array:
-    try:
-        return np.empty(shape, buffer.node.dtype)
-    except (MemoryError, ValueError):
-        raise out_of_memory(buffer.bytes, [buffer]) from None
+def _contiguous(array: Array, dtype: DType) -> Array:
+    """`array` as native code accepts it: in one aligned piece, under this very dtype."""
+    flags = array.flags
+    array = array if flags.c_contiguous and flags.aligned else array.copy()
+    return array if array.dtype is dtype else array.view(dtype)

@@ -12,12 +12,12 @@ Strand = IntEnum("Strand", "CALLS END ROWS BLOCKS", start=0)
 
 Stage = IntEnum("Stage", "STRANDS END THREADS", start=0)
 
-Move = IntEnum("Move", "PLACE BYTES", start=0)
-Move.__doc__ = "After each step, the address that is kept at PLACE grows by BYTES."
+Slot = IntEnum("Slot", "DTYPE AXES SHAPE STRIDE", start=0)
+Slot.__doc__ = "What an input or output array must be. Its address grows by STRIDE each step."
 
 Job = IntEnum(
     "Job",
-    "STAGES END STEPS DONE MOVES MOVES_END TABLE STATUS SCRATCH SCRATCH_PITCH THREADS POOL",
+    "STAGES END STEPS DONE SLOTS SLOTS_END TABLE STATUS SCRATCH SCRATCH_PITCH THREADS POOL",
     start=0,
 )
 Job.__doc__ = "Stages to run STEPS times, adding to DONE. Each of THREADS has its own SCRATCH."
@@ -27,5 +27,6 @@ Pool.__doc__ = "The worker threads. Worker w's Mailbox lies w * MAILBOX_PITCH fi
 
 Mailbox = IntEnum("Mailbox", "STATE JOB STAGE THREADS", start=0)
 
+REFUSED = -1  # what a call returns if its arrays do not fit the slots
 MAILBOX_PITCH = 16  # two cache lines, which processors fetch together
 IDLE, POSTED, WORKING = range(3)

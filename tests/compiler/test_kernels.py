@@ -2,6 +2,7 @@
 
 import itertools
 
+import llvmlite.binding
 import numpy as np
 import pytest
 from guard_pages import guard_pages
@@ -93,6 +94,9 @@ def test_skipping_zeros_changes_no_bit_and_hides_no_infinity(layout):
     ids=["AArch64", "AVX-512"],
 )
 def test_code_generates_for_other_processors(processor, monkeypatch):
+    llvmlite.binding.initialize_all_targets()
+    llvmlite.binding.initialize_all_asmprinters()
+
     class Generated(Exception):
         pass
 

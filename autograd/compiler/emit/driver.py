@@ -6,14 +6,12 @@ worker has begun. So a sleeping or absent worker costs nothing but its help.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from enum import IntEnum
-
 import numpy as np
 
 from autograd.arrays import BOOL, INT64
-from autograd.compiler.emit.builder import Builder, Code
+from autograd.compiler.emit.builder import Code
+from autograd.compiler.emit.entry import emit_entry
+from autograd.compiler.emit.fields import Records
 from autograd.compiler.emit.ir import POINTER, Value
 from autograd.compiler.records import (
     IDLE,
@@ -23,8 +21,8 @@ from autograd.compiler.records import (
     Call,
     Job,
     Mailbox,
-    Move,
     Pool,
+    Slot,
     Stage,
     Strand,
 )
@@ -41,53 +39,25 @@ _INT32 = np.dtype("int32")
 
 def emit_driver(target: Target) -> dict[str, Code]:
     functions = {"run": _run, "work": _work, "share": _share, "together": _together, "now": _now}
-    return {name: emit(target) for name, emit in functions.items()}
+    return {name: emit(target) for name, emit in {"call": emit_entry, **functions}.items()}
 
 
-class _Records(Builder):
-    """A function of integers, some of which are the addresses of records."""
+def _clock(b: Records, pool: Value) -> Value:
+    return b.call("now", [pool], INT64)
 
-    def __init__(self, target: Target, count: int) -> None:
-        super().__init__(target, [INT64] * count)
 
-    def pointer(self, address: Value) -> Value:
-        return address.convert("inttoptr", POINTER)
-
-    def field(self, record: Value, field: int) -> Value:
-        return self.pointer(record + 8 * field)
-
-    def get(self, record: Value, field: int) -> Value:
-        return self.emit(f"load atomic i64, {self.field(record, field)} acquire, align 8", INT64)
-
-    def set(self, record: Value, field: int, value: Value | int) -> None:
-        self.do(f"store atomic {self.integer(value)}, {self.field(record, field)} release, align 8")
-
-    def swap(self, record: Value, field: int, expected: int, new: int) -> Value:
-        """Change a field if it is as expected, and say whether it was."""
-        text = f"cmpxchg {self.field(record, field)}, i64 {expected}, i64 {new} acq_rel acquire"
-        return self.emit(f"extractvalue {{i64, i1}} {self.emit(text, INT64).name}, 1", BOOL)
-
-    @contextmanager
-    def each(self, record: Value, start: int, kind: type[IntEnum]) -> Iterator[Value]:
-        """Loop over the list that begins at field `start` and ends at the next field."""
-        with self.loop(self.get(record, start), self.get(record, start + 1), 8 * len(kind)) as loop:
-            yield loop.index
-
-    def now(self, pool: Value) -> Value:
-        return self.call("now", [pool], INT64)
-
-    def idle(self, pool: Value, since: Value) -> Value:
-        """Pause briefly in a wait that began at `since`. Returns how long it has lasted."""
-        if self.target.is_x86:
-            self.call("llvm.x86.sse2.pause", [], None)
-        waited = self.now(pool) - since
-        with self.when(waited > SPIN):
-            self.call(self.pointer(self.get(pool, Pool.YIELD)), [], _INT32)
-        return waited
+def _idle(b: Records, pool: Value, since: Value) -> Value:
+    """Pause briefly in a wait that began at `since`. Returns how long it has lasted."""
+    if b.target.is_x86:
+        b.call("llvm.x86.sse2.pause", [], None)
+    waited = _clock(b, pool) - since
+    with b.when(waited > SPIN):
+        b.call(b.pointer(b.get(pool, Pool.YIELD)), [], _INT32)
+    return waited
 
 
 def _now(target: Target) -> Code:
-    b = _Records(target, 1)
+    b = Records(target, 1)
     pool, time = b.arguments[0], b.emit("alloca [2 x i64]", POINTER)
     b.call(
         b.pointer(b.get(pool, Pool.CLOCK)), [b.get(pool, Pool.CLOCK_ID).cast(_INT32), time], _INT32
@@ -97,7 +67,7 @@ def _now(target: Target) -> Code:
 
 def _run(target: Target) -> Code:
     """run(job): returns the number of steps completed, fewer than asked if a check failed."""
-    b = _Records(target, 1)
+    b = Records(target, 1)
     job = b.arguments[0]
     pool, status, steps = b.get(job, Job.POOL), b.get(job, Job.STATUS), b.get(job, Job.STEPS)
     b.set(status, 0, 0)
@@ -114,9 +84,9 @@ def _run(target: Target) -> Code:
             with b.when(~shared):
                 b.call("share", [job, stage, b.integer(0), b.integer(1), b.integer(0)], None)
         passed = b.get(status, 0).equals(0)
-        with b.each(job, Job.MOVES, Move) as move:
-            place = b.get(move, Move.PLACE)
-            b.set(place, 0, b.get(place, 0) + b.get(move, Move.BYTES))
+        with b.when(steps > 1), b.each(job, Job.SLOTS, Slot) as slot:
+            place = b.get(job, Job.TABLE) + (slot - b.get(job, Job.SLOTS)) / len(Slot)
+            b.set(place, 0, b.get(place, 0) + b.get(slot, Slot.STRIDE))
         step.carried = [step.carried[0] + passed.cast(INT64)]
         step.again = passed & (step.carried[0] < steps)
 
@@ -128,7 +98,7 @@ def _run(target: Target) -> Code:
 
 def _share(target: Target) -> Code:
     """share(job, stage, number, count, thread): one of `count` shares, in `thread`'s memory."""
-    b = _Records(target, 5)
+    b = Records(target, 5)
     job, stage, number, count, thread = b.arguments
     table = b.get(job, Job.TABLE)
     scratch = b.get(job, Job.SCRATCH) + thread * b.get(job, Job.SCRATCH_PITCH)
@@ -156,10 +126,10 @@ def _share(target: Target) -> Code:
 
 def _together(target: Target) -> Code:
     """together(job, stage): run a stage on as many threads as are worth using."""
-    b = _Records(target, 2)
+    b = Records(target, 2)
     job, stage = b.arguments
     pool, zero = b.get(job, Job.POOL), b.integer(0)
-    began = b.now(pool)
+    began = _clock(b, pool)
     resting = began < b.get(pool, Pool.REST_END)
     with b.when(resting.cast(INT64).differs(b.get(pool, Pool.RESTING))):
         b.set(pool, Pool.RESTING, resting.cast(INT64))
@@ -172,7 +142,7 @@ def _together(target: Target) -> Code:
             b.set(mailbox, field, value)
         b.set(mailbox, Mailbox.STATE, POSTED)
     b.call("share", [job, stage, zero, count, zero], None)
-    allowance = 2 * (b.now(pool) - began) + STALL
+    allowance = 2 * (_clock(b, pool) - began) + STALL
 
     with b.loop(1, count) as worker:
         mailbox = pool + worker.index * (8 * MAILBOX_PITCH)
@@ -181,17 +151,17 @@ def _together(target: Target) -> Code:
             b.when(b.swap(mailbox, Mailbox.STATE, POSTED, IDLE)),
         ):
             b.call("share", [job, stage, worker.index, count, zero], None)
-        since = b.now(pool)
+        since = _clock(b, pool)
         with b.when(b.get(mailbox, Mailbox.STATE).differs(IDLE)):
             with b.repeat() as wait:
-                waited = b.idle(pool, since)
+                waited = _idle(b, pool, since)
                 wait.again = b.get(mailbox, Mailbox.STATE).differs(IDLE)
             with b.when(waited > allowance):
                 _rest(b, pool, since + waited)
     return b.finish()
 
 
-def _rest(b: _Records, pool: Value, now: Value) -> None:
+def _rest(b: Records, pool: Value, now: Value) -> None:
     """Do without the workers for a time, which doubles while the stalls keep coming."""
     soon_again = now - b.get(pool, Pool.REST_END) < 25 * SHORTEST_REST
     doubled = b.smaller(2 * b.get(pool, Pool.REST_LENGTH), LONGEST_REST)
@@ -202,18 +172,18 @@ def _rest(b: _Records, pool: Value, now: Value) -> None:
 
 def _work(target: Target) -> Code:
     """work(pool, number): do shares as they are posted, and return when none has come for long."""
-    b = _Records(target, 2)
+    b = Records(target, 2)
     pool, number = b.arguments
     mailbox = pool + number * (8 * MAILBOX_PITCH)
-    with b.repeat([b.now(pool)]) as turn:
+    with b.repeat([_clock(b, pool)]) as turn:
         with b.when(b.get(mailbox, Mailbox.STATE).equals(POSTED), turn.carried) as posted:
             with b.when(b.swap(mailbox, Mailbox.STATE, POSTED, WORKING)):
                 job, stage = b.get(mailbox, Mailbox.JOB), b.get(mailbox, Mailbox.STAGE)
                 b.call("share", [job, stage, number, b.get(mailbox, Mailbox.THREADS), number], None)
                 b.set(mailbox, Mailbox.STATE, IDLE)
-            posted.carried = [b.now(pool)]
+            posted.carried = [_clock(b, pool)]
         turn.carried = posted.carried
-        with b.when(b.idle(pool, turn.carried[0]) > DOZE, [b.constant(True, BOOL)]) as long_wait:
+        with b.when(_idle(b, pool, turn.carried[0]) > DOZE, [b.constant(True, BOOL)]) as long_wait:
             wanted = b.get(pool, Pool.RESTING).equals(0) & (number < b.get(pool, Pool.THREADS))
             long_wait.carried = [wanted & b.get(pool, Pool.TAKEN).equals(1)]
         turn.again = long_wait.carried[0]

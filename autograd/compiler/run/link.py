@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import itertools
 import math
 from collections.abc import Sequence
@@ -12,6 +11,7 @@ import numpy as np
 
 from autograd.arrays import Array, aligned_bytes
 from autograd.compiler import records
+from autograd.compiler.emit.entry import dtype_code
 from autograd.compiler.emit.matmul import SCRATCH_BYTES
 from autograd.compiler.plan import Plan
 from autograd.compiler.plan.expressions import Buffer
@@ -27,16 +27,12 @@ from autograd.leaves import Variable
 from autograd.threads import available_cores, get_num_threads
 
 
-class Job:
-    """Consecutive stages, which one call of the driver runs."""
-
-    def __init__(self, fields: dict[records.Job, int]) -> None:
-        self.record = np.array([fields.get(field, 0) for field in records.Job], np.int64)
-        self.address = ctypes.c_int64(self.record.ctypes.data)
+def _job(fields: dict[records.Job, int]) -> Array:
+    return np.array([fields.get(field, 0) for field in records.Job], np.int64)
 
 
 class Linked:
-    """`parts` are run in turn, once `table` has the addresses of the inputs and outputs."""
+    """`parts` are run in turn. Each is a host call, or the Job record of consecutive stages."""
 
     def __init__(self, plan: Plan, target: Target) -> None:
         self._plan, self._target = plan, target
@@ -50,31 +46,36 @@ class Linked:
         # A thread's local buffers lie just before its scratch address, a product's blocks after.
         pitch = plan.memory.local_bytes + SCRATCH_BYTES * any(k.is_product for k in kernels)
         self.bytes = plan.memory.shared_bytes + threads * pitch
-        self._arena = allocate(self.bytes, [*plan.memory.shared, *plan.memory.local])
+        try:
+            self._arena = aligned_bytes(int(self.bytes))
+        except (MemoryError, ValueError):
+            raise out_of_memory([*plan.memory.shared, *plan.memory.local]) from None
 
-        self._slots = {buffer: slot for slot, buffer in enumerate([*plan.inputs, *plan.outputs])}
+        ends = [*plan.inputs, *plan.outputs]
+        self._places = {buffer: place for place, buffer in enumerate(ends)}  # in the table
+        self.slots = np.array([self._slot(buffer) for buffer in ends], np.int64)
         self._calls = self._link_calls(stages)
-        self.table = np.array([self._address(buffer) for buffer in self._slots], np.int64)
+        self._table = np.array([self._address(buffer) for buffer in self._places], np.int64)
         common = {
             records.Job.STEPS: 1,
-            records.Job.TABLE: self.table.ctypes.data,
+            records.Job.SLOTS: self.slots.ctypes.data,
+            records.Job.SLOTS_END: self.slots.ctypes.data + self.slots.nbytes,
+            records.Job.TABLE: self._table.ctypes.data,
             records.Job.STATUS: self.status.ctypes.data,
-            records.Job.SCRATCH: self._start + plan.memory.shared_bytes + plan.memory.local_bytes,
+            records.Job.SCRATCH: self._arena.ctypes.data
+            + plan.memory.shared_bytes
+            + plan.memory.local_bytes,
             records.Job.SCRATCH_PITCH: pitch,
             records.Job.THREADS: threads,
             records.Job.POOL: driver().pool * self.threaded,
         }
-        self.parts: list[Job | HostCall] = []
+        self.parts: list[Array | HostCall] = []
         for native, items in itertools.groupby(plan.program, lambda item: isinstance(item, Stage)):
             run: list[Any] = [*items]
             if native:
                 start, end = self._list([self._stage(stage) for stage in run])
-                run = [Job({**common, records.Job.STAGES: start, records.Job.END: end})]
+                run = [_job({**common, records.Job.STAGES: start, records.Job.END: end})]
             self.parts += run
-
-    @property
-    def _start(self) -> int:
-        return int(self._arena.__array_interface__["data"][0])
 
     def _link_calls(self, stages: Sequence[Stage]) -> dict[Kernel, list[int]]:
         """Each kernel's Call record."""
@@ -107,7 +108,10 @@ class Linked:
             return argument
         if argument in memory.local:
             return memory.local[argument] - memory.local_bytes
-        return self._slots.setdefault(argument, len(self._slots))
+        return self._places.setdefault(argument, len(self._places))
+
+    def _slot(self, buffer: Buffer) -> list[int]:
+        return [dtype_code(buffer.node.dtype), len(buffer.shape), self._list(buffer.shape)[0], 0]
 
     def _stage(self, stage: Stage) -> list[int]:
         return [*self._list([self._strand(strand) for strand in stage.strands]), stage.threads]
@@ -138,16 +142,8 @@ class Linked:
         return np.ndarray(buffer.shape, node.dtype, self._arena, offset, strides)
 
 
-def allocate(size: int, buffers: Sequence[Buffer]) -> Array:
-    """Aligned bytes for `buffers`, the largest of which is named if there is no room."""
-    try:
-        return aligned_bytes(int(size))
-    except (MemoryError, ValueError):
-        raise out_of_memory(size, buffers) from None
-
-
-def out_of_memory(size: int, buffers: Sequence[Buffer]) -> MemoryError:
-    largest = max(buffers, key=lambda buffer: buffer.bytes).node
+def out_of_memory(buffers: Sequence[Buffer]) -> MemoryError:
+    largest = max(buffers, key=lambda buffer: buffer.bytes)
     return MemoryError(
-        f"no room for {size / 2**30:,.1f} GiB of buffers; the largest holds {largest}"
+        f"out of memory: {largest.node} alone takes {largest.bytes / 2**30:,.1f} GiB"
     )

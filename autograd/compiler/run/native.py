@@ -33,8 +33,8 @@ def _llvm() -> Any:
             "this system refuses executable memory, which compiled functions need: "
             'pass backend="numpy" to ag.function to interpret instead'
         ) from error
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
     return llvm
 
 

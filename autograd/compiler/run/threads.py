@@ -8,6 +8,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -20,12 +21,13 @@ from autograd.threads import MOST_THREADS, get_num_threads
 
 
 class Driver:
-    """`run(job)` runs a Job record. Workers wait in native code, and sleep here when idle."""
+    """`call((job, *arrays))` runs a job. Workers wait in native code, and sleep here when idle."""
 
     def __init__(self) -> None:
         self._library = Library(emit_driver(target.host()), target.host())
         entry = self._library.addresses
-        self.run: Callable[[ctypes.c_int64], int] = ctypes.CFUNCTYPE(ctypes.c_int64)(entry["run"])
+        self.call: Callable[[tuple[Any, ...]], int]
+        self.call = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.py_object)(entry["call"])
         self._work = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(entry["work"])
         memory = aligned_bytes(8 * MAILBOX_PITCH * MOST_THREADS).view(np.int64)
         self.pool, self._fields = memory.ctypes.data, memory.data
