@@ -179,6 +179,7 @@ SMOOTH = {
     "unused branch": (lambda x: ag.where(x > 0, ag.sqrt(x), x), [-1.0, 4.0]),
     "cast to float32": (lambda x: ag.exp(ag.cast(x, "float32") * np.float32(0.1)), [0.3, 2.0]),
     "stop_gradient": (lambda x: x * ag.stop_gradient(x**2), [0.3, 2.0]),
+    "straight through": (lambda x: (x + ag.stop_gradient(ag.rint(x) - x)) ** 2, [0.7, 2.2]),
     "random draws": (lambda x: x * ag.uniform((2,), dtype="float32"), np.float32([0.3, 2.0])),
     "repeated indices": (lambda x: x[[0, 0]] ** 2, [0.3, 2.0]),
 }
@@ -221,7 +222,7 @@ def test_a_users_op_that_works_in_float32_passes():
             return x.astype("float32") ** 3
 
     assert ag.check_gradients(ag.sum(ag.sin(Single()(square_variable()))))
-    assert not ag.check_gradients(ag.sum(Single(FAULTS["sign"])(square_variable())))
+    assert not ag.check_gradients(ag.sum(Single(lambda right, _: 1.05 * right)(square_variable())))
 
 
 UNARY = [

@@ -68,6 +68,15 @@ def test_data_are_circles_and_ops_are_boxes_from_bottom_to_top():
     assert isinstance(drawing.graph, graphviz.Digraph) and drawing._repr_svg_() == drawing.svg
 
 
+@pytest.mark.parametrize("backward", [False, True])
+def test_operands_stand_in_their_order(backward):
+    a, b = ag.variable(3.0, name="a"), ag.variable(4.0, name="b")
+    for output, order in [(a / b, "ab"), (b / a, "ba"), (1 - a, "1a"), (a - 1, "a1")]:
+        nodes = {words(n)[0]: n for n in parts(nn.draw(output, backward=backward), "node")}
+        left, right = (float(nodes[name].find(f"{SVG}text").get("x")) for name in order)
+        assert left < right, order
+
+
 def test_values_and_gradients_are_written_out(xor):
     drawing = nn.draw(xor[0], backward=True, feed=xor[1])
     assert card(drawing, "w") == ["w", "(2,)", "1", f"{MINUS}1.5", "0.5", "0.25"]

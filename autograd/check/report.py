@@ -23,7 +23,8 @@ class Row(NamedTuple):
     worst: Comparison
 
     def cells(self) -> tuple[str, ...]:
-        worst, name = self.worst, self.node.name or self.node.op.name
+        node, worst = self.node, self.worst
+        name = node.name or f"{node.op.name} of line {node.source.line}"
         return (
             name + " (second order)" * (self.order == 2),
             str(self.shape),
@@ -113,4 +114,8 @@ def _entry(comparison: Comparison) -> str:
 def _described(node: Node) -> str:
     name = "" if node.name is None else f" {node.name!r}"
     rule = "" if node.origin is None else f", used by the rule of {node.origin.op.name},"
-    return f"{node.op.name}{name}{rule} at {node.source}"
+    # A notebook's cell runs from a temporary file, whose name would tell the reader nothing.
+    place = (
+        f"line {node.source.line} of its cell" if "ipykernel_" in node.source.file else node.source
+    )
+    return f"{node.op.name}{name}{rule} at {place}"

@@ -67,18 +67,16 @@ class RuleCheck:
             for x, value in point.items()
             if x in inputs
         }
+        observed = self._values.items()
         for sign in (1, -1):
             try:
                 moved = run(*[v + sign * shifts[x] if x in shifts else v for x, v in point.items()])
             except (ValueError, IndexError, ArithmeticError):  # the step left an op's domain
-                moved = [v * (1 + CENTRAL_STEP) if _is_float(n) else v for n, v in self._items()]
-            for (node, before), after in zip(self._items(), moved, strict=True):
+                moved = [v * (1 + CENTRAL_STEP) if _is_float(n) else v for n, v in observed]
+            for (node, before), after in zip(observed, moved, strict=True):
                 speed = np.abs(np.asarray(after, float) - before) / CENTRAL_STEP
                 speed = np.where(np.isfinite(speed), speed, scale_of(before))
                 self._speeds[node] = np.maximum(self._speeds[node], speed)
-
-    def _items(self) -> Collection[tuple[Node, Array]]:
-        return self._values.items()
 
     def _jumps(self, node: Node) -> bool:
         """Whether a comparison, or another step from floats to integers, is on its threshold."""

@@ -130,6 +130,8 @@ def _look(scene: Scene, at: int, named_elsewhere: bool) -> dict[str, str]:
         lines = [text(title, face="i") + note(f"  {shape}")]
         kind, look["style"] = _leaf_kind(node), "filled,rounded"
     else:
+        if not isinstance(node.op, ag.Add | ag.Multiply):
+            look["ordering"] = "in"  # operands stand left to right, since 1 - x is not x - 1
         op = text(style.shortened(node.op.name))
         named = node.name is not None and not named_elsewhere
         heading = text(title, face="i") + text(" = ") + op if named else op
@@ -148,7 +150,9 @@ def _numbers(value: ag.Array, gradient: ag.Array | None, loss: Any) -> tuple[lis
     """Lines with a value beside its gradient and any warnings, and whether either is not finite."""
     warnings = [readings.warning(readings.trouble(value))]
     if gradient is None:
-        return [readings.block(value), *warnings], bool(warnings[0])
+        # A table stretches to the width of its box, and empty cells take up most of that.
+        centred = style.table([["", "", readings.block(value), "", ""]], 0)
+        return [centred, *warnings], bool(warnings[0])
     warnings.append(readings.warning(readings.gradient_trouble(gradient, loss), gradient=True))
     columns = f"<td>{readings.block(value)}</td><vr/><td>{readings.block(gradient, True)}</td>"
     frame = f'border="0" cellspacing="0" cellpadding="5" color="{style.RULE}"'

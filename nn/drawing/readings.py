@@ -79,11 +79,14 @@ def cells(array: ag.Array, gradient: bool = False) -> Sequence[Sequence[str]]:
     """Rows of words: the entries of a small array, or a summary of a large one."""
     if array.size == 0:
         return [["empty"]]
-    if array.ndim <= 2:
-        grid = np.atleast_2d(array)
-        if len(grid) <= MOST_ROWS and grid.shape[1] <= MOST_COLUMNS:
-            return [[number(entry) for entry in row] for row in grid]
+    if _fits(array):
+        return [[number(entry) for entry in row] for row in np.atleast_2d(array)]
     return [[line] for line in summary(array, gradient)]
+
+
+def _fits(array: ag.Array) -> bool:
+    rows, columns = np.atleast_2d(array).shape[-2:]
+    return array.ndim <= 2 and rows <= MOST_ROWS and columns <= MOST_COLUMNS
 
 
 def summary(array: ag.Array, gradient: bool = False) -> list[str]:
@@ -122,7 +125,7 @@ def block(array: ag.Array, gradient: bool = False) -> str:
         [style.text("   " * (at > 0) + entry, size, colour) for at, entry in enumerate(row)]
         for row in rows
     ]
-    return style.table(marked, 0, 'align="right"' if array.size <= sum(map(len, rows)) else "")
+    return style.table(marked, 0, 'align="right"' if len(rows) > 1 and _fits(array) else "")
 
 
 def warning(words: str, gradient: bool = False) -> str:
