@@ -201,6 +201,18 @@ def test_huge_and_tangled_graphs_are_drawn_within_ten_seconds(build):
     assert 0 < len(parts(drawing, "node")) <= 100
 
 
+def test_numbers_that_would_take_too_long_are_left_out_unless_asked_for(xor, monkeypatch):
+    start = time.perf_counter()
+    assert "Too large to show gradients quickly" in nn.draw(chain(), backward=True).svg
+    assert time.perf_counter() - start < 10
+
+    monkeypatch.setattr("nn.drawing.subject.MOST_FOR_VALUES", 5)
+    loss, feed = xor
+    for view in ("ops", "layers", "neurons"):
+        assert "Too large to show values" in nn.draw(loss, view=view, feed=feed).svg
+    assert "0.0625" in words(nn.draw(loss, feed=feed, max_nodes=80))
+
+
 def test_a_layout_that_takes_too_long_gives_way_to_a_smaller_one(monkeypatch):
     monkeypatch.setattr("nn.drawing.ops_view.PATIENCE", 0.5)
     drawing = nn.draw(tangle(5000), max_nodes=10_000)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import autograd as ag
@@ -11,6 +11,7 @@ from nn.drawing import readings, style
 from nn.drawing.canvas import Canvas
 from nn.drawing.network import Layer, Weights, measure
 from nn.drawing.style import note, text
+from nn.drawing.subject import Subject
 
 if TYPE_CHECKING:
     import graphviz
@@ -18,16 +19,16 @@ if TYPE_CHECKING:
 RADIUS, PER_ROW, MOST_LAYERS = 21, 11, 66
 
 
-def layers_graph(
-    layers: Sequence[Layer], loss: ag.Node | None, feed: Mapping[Any, Any] | None
-) -> graphviz.Digraph:
+def layers_graph(layers: Sequence[Layer], subject: Subject) -> graphviz.Digraph:
     """A deep network winds from row to row, and a very deep one loses its middle."""
+    loss, feed = subject.loss, subject.feed
     remark, hidden = "", len(layers) - MOST_LAYERS
     if hidden > 0:
         layers = [*layers[: MOST_LAYERS // 2], *layers[-MOST_LAYERS // 2 :]]
         remark = note(f"Collapsed to fit: {style.counted(hidden, 'layer')} left out at the dots.")
     loss_value = None if feed is None else measure(layers, loss, feed)
-    canvas = Canvas([readings.key(feed is not None, loss is not None), remark])
+    key = readings.key(feed is not None, loss is not None)
+    canvas = Canvas([key, remark, subject.remark and note(subject.remark)])
 
     captions = {layer: _caption(layer, loss_value) for layer in layers}
     names = {w.product: _weight_name(w) for layer in layers for _, w in layer.weighted}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from nn.drawing.canvas import Canvas
 from nn.drawing.network import Layer, measure
 from nn.drawing.readings import number
 from nn.drawing.style import note, text
+from nn.drawing.subject import Subject
 
 if TYPE_CHECKING:
     import graphviz
@@ -24,10 +25,9 @@ MOST_NUMBERED = 9
 RADIUS = 16
 
 
-def neurons_graph(
-    layers: Sequence[Layer], loss: ag.Node | None, feed: Mapping[Any, Any] | None
-) -> graphviz.Digraph:
+def neurons_graph(layers: Sequence[Layer], subject: Subject) -> graphviz.Digraph:
     """Units in columns, left to right. The numbers are those of the first example."""
+    loss, feed = subject.loss, subject.feed
     _require_stack(layers)
     columns: list[Layer | None] = [*layers]
     if len(layers) > MOST_LAYERS:
@@ -36,7 +36,7 @@ def neurons_graph(
     loss_value = None if feed is None else measure(shown, loss, feed)
     matrices = {b: b.weighted[0][1].matrix() for a, b in itertools.pairwise(columns) if a and b}
     numbered = all(matrix.size <= MOST_NUMBERED for matrix in matrices.values())
-    canvas = Canvas(_captions(shown, loss is not None))
+    canvas = Canvas([*_captions(shown, loss is not None), subject.remark and note(subject.remark)])
 
     spacing = 84 if numbered else 52 if loss is not None else 42
     tallest = max(len(_slots(layer.width or 0)) for layer in shown)
@@ -161,7 +161,7 @@ def _captions(layers: Sequence[Layer], backward: bool) -> list[str]:
 
 
 def unit_graph(
-    layers: Sequence[Layer], unit: tuple[int, int], feed: Mapping[Any, Any] | None
+    layers: Sequence[Layer], unit: tuple[int, int], subject: Subject
 ) -> graphviz.Digraph:
     """One unit close up: inputs, weights and bias enter the sum z, and f(z) leaves."""
     _require_stack(layers)
@@ -177,12 +177,12 @@ def unit_graph(
         raise ValueError(f"unit {unit} is a {layer.activation} unit, not one weighted sum")
     weights, biases = matrix[:, index], _biases(layer)
     inputs = total = output = None
-    if feed is not None:
-        found = readings.observe([source.node, layer.total, layer.node], feed)
+    if subject.feed is not None:
+        found = readings.observe([source.node, layer.total, layer.node], subject.feed)
         inputs = source.first_example(found[0])
         total, output = (layer.first_example(array)[index] for array in found[1:])
 
-    canvas = Canvas([])
+    canvas = Canvas([subject.remark and note(subject.remark)])
 
     def add(place: complex, name: str, kind: str, value: Any, **look: str) -> str:
         if value is not None:

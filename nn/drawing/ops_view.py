@@ -40,8 +40,8 @@ def draw_scene(scene: Scene, direction: str) -> Drawing:
 def _ops_graph(scene: Scene, direction: str) -> graphviz.Digraph:
     """The picture of `scene`. Group 3 gets the id n3; its edges to group 5, f3_5 and b3_5."""
     key = readings.key(scene.feed is not None, scene.loss is not None)
-    remark = scene.collapsed.remark
-    graph = layered_graph([key, remark and note(remark)], direction)
+    remarks = filter(None, [scene.collapsed.remark, scene.remark])
+    graph = layered_graph([key, *map(note, remarks)], direction)
     # With few outputs, each gets a circle that bears its name.
     ends = scene.outputs if len(scene.outputs) <= MOST_OUTPUTS else []
     ends = [(name, node) for name, node in ends if not isinstance(node, ag.Leaf)]

@@ -21,6 +21,7 @@ class Scene:
 
     def __init__(self, subject: Subject, depth: int | None, max_nodes: int | None) -> None:
         self.outputs, self.loss, self.feed = subject.outputs, subject.loss, subject.feed
+        self.remark = subject.remark
         self.ends = dict.fromkeys(subject.nodes)
         self.nodes = ag.topological_order([*self.ends], drawn_inputs)
         self.place = {node: at for at, node in enumerate(self.nodes)}

@@ -11,6 +11,8 @@ import autograd as ag
 from nn.module import Module, parts
 
 _SPELLINGS = {"linear": "", "relu": "ReLU", "leaky_relu": "leaky ReLU", "hard_tanh": "hard tanh"}
+#: The most primitives that are run for values, or swept for gradients: a few seconds' work.
+MOST_FOR_VALUES, MOST_FOR_GRADIENTS = 200_000, 50_000
 
 
 class Subject:
@@ -19,6 +21,7 @@ class Subject:
     def __init__(self, thing: Any, feed: Any, backward: bool) -> None:
         #: For a model, what each layer calls its activation, by the layer's weights.
         self.activations: dict[ag.Node, str] = {}
+        self.remark = ""
         if isinstance(thing, Module):
             thing, feed = self._apply(thing, feed)
         if feed is not None and not isinstance(feed, Mapping):
@@ -35,6 +38,21 @@ class Subject:
         if backward and feed is None:  # numbers are shown if they need no feed
             leaves = ag.topological_order(self.nodes)
             self.feed = None if any(isinstance(x, ag.Placeholder) for x in leaves) else {}
+
+    def keep_quick(self) -> None:
+        """Give up the numbers that would take too long, and say so in `remark`."""
+        if self.feed is None and self.loss is None:
+            return
+        # A composite op stands for about six primitives.
+        size = sum(1 if n.expansion is None else 6 for n in ag.topological_order(self.nodes))
+        dropped = []
+        if size > MOST_FOR_VALUES and self.feed is not None:
+            self.feed, dropped = None, ["values"]
+        if size > MOST_FOR_GRADIENTS and self.loss is not None:
+            self.loss, dropped = None, [*dropped, "gradients"]
+        if dropped:
+            what = " and ".join(dropped)
+            self.remark = f"Too large to show {what} quickly. Give max_nodes to wait for them."
 
     def _apply(self, model: Module, rows: Any) -> tuple[Any, Any]:
         """The model's output in evaluation mode, and a feed that holds `rows`."""

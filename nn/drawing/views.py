@@ -57,15 +57,17 @@ def draw(
         drawing = _draw_plan(thing, feed, max_nodes, direction)
     else:
         subject = Subject(thing, feed, backward)
+        if max_nodes is None:
+            subject.keep_quick()
         if view == "ops":
             drawing = draw_scene(Scene(subject, depth, max_nodes), direction)
         else:
             layers = find_layers(subject.nodes, subject.activations)
             if unit is not None:
-                drawing = Drawing(unit_graph(layers, unit, subject.feed))
+                drawing = Drawing(unit_graph(layers, unit, subject))
             else:
                 picture = layers_graph if view == "layers" else neurons_graph
-                drawing = Drawing(picture(layers, subject.loss, subject.feed))
+                drawing = Drawing(picture(layers, subject))
     if path is not None:
         drawing.save(path)
     return drawing
