@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 
@@ -23,6 +25,7 @@ MNIST_FILES = {
     "t10k-labels-idx1-ubyte": "27ae3e4e09519cfbb04c329615203637",
 }
 MAX_IDX_BYTES = 800_000_000  # a million images; MNIST has 60,000
+_UNCHECKED_BYTES = 50_000_000  # MNIST fits, and so is decompressed only once
 _IDX_DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _SUBFOLDERS = ("", "raw", "MNIST/raw", "FashionMNIST/raw")
 
@@ -41,14 +44,18 @@ def mnist(folder: str | os.PathLike[str] | None = None) -> tuple[Examples, Examp
 
 
 def _examples(image_path: Path, label_path: Path) -> Examples:
-    images, labels = read_idx(image_path), read_idx(label_path)
-    if images.shape[1:] != (28, 28) or images.dtype != np.uint8 or not images.size:
-        raise ValueError(f"{image_path} holds {images.dtype} {images.shape}, not 28 x 28 images")
-    if labels.shape != images.shape[:1] or labels.dtype != np.uint8:
-        raise ValueError(
-            f"{label_path} holds {labels.dtype} {labels.shape}, "
-            f"not a label for each of the {len(images)} images"
-        )
+    with _opened(image_path) as file:
+        dtype, shape = _read_header(file)
+        if shape[1:] != (28, 28) or dtype != np.uint8 or not shape[0]:
+            raise ValueError(f"holds {dtype} {shape}, not 28 x 28 images")
+        images = _read_data(file, dtype, shape)
+    with _opened(label_path) as file:
+        dtype, shape = _read_header(file)
+        if shape != images.shape[:1] or dtype != np.uint8:
+            raise ValueError(
+                f"holds {dtype} {shape}, not a label for each of the {len(images)} images"
+            )
+        labels = _read_data(file, dtype, shape)
     return np.divide(images.reshape(-1, 784), 255, dtype=np.float32), labels.astype(np.int64)
 
 
@@ -93,13 +100,20 @@ def _download(name: str) -> Path:
 
 def read_idx(path: str | os.PathLike[str]) -> ag.Array:
     """The array in an IDX file, gzipped or not, of at most `MAX_IDX_BYTES` bytes."""
+    with _opened(path) as file:
+        return _read_data(file, *_read_header(file))
+
+
+@contextlib.contextmanager
+def _opened(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """The file's contents, unpacked. Errors from reading them get its name."""
     import gzip
     import zlib
 
-    with open(path, "rb") as file:
+    with open(os.fspath(path), "rb") as file:
         compressed = file.peek(2)[:2] == b"\x1f\x8b"  # browsers unpack files and keep the name
         try:
-            return _parse_idx(gzip.GzipFile(fileobj=file) if compressed else file)  # type: ignore[arg-type]
+            yield gzip.GzipFile(fileobj=file) if compressed else file  # type: ignore[misc]
         except EOFError:
             raise ValueError(f"{path} is truncated: its gzip stream ends early") from None
         except (gzip.BadGzipFile, zlib.error) as error:
@@ -108,26 +122,43 @@ def read_idx(path: str | os.PathLike[str]) -> ag.Array:
             raise ValueError(f"{path} {error}") from None
 
 
-def _parse_idx(file: IO[bytes]) -> ag.Array:
-    magic = _read_exactly(file, 4, "header")
+def _read_header(file: IO[bytes]) -> tuple[np.dtype[Any], tuple[int, ...]]:
+    magic = b"".join(_pieces(file, 4, "header"))
     if magic[:2] != b"\0\0" or magic[2] not in _IDX_DTYPES or not 1 <= magic[3] <= 32:
-        raise ValueError(f"is not an IDX file: it begins with {bytes(magic)!r}")
+        raise ValueError(f"is not an IDX file: it begins with {magic!r}")
     dtype = np.dtype(_IDX_DTYPES[magic[2]])
-    shape = tuple(np.frombuffer(_read_exactly(file, 4 * magic[3], "sizes"), ">u4").tolist())
+    sizes = b"".join(_pieces(file, 4 * magic[3], "sizes"))
+    shape = tuple(np.frombuffer(sizes, ">u4").tolist())
     if math.prod(size or 1 for size in shape) * dtype.itemsize > MAX_IDX_BYTES:
         raise ValueError(f"declares the shape {shape}, over the limit of {MAX_IDX_BYTES:,} bytes")
-    contents = _read_exactly(file, math.prod(shape) * dtype.itemsize, "data")
-    if file.read(1):  # reaching the end also makes gzip verify its checksum
-        raise ValueError(f"has more data than its shape {shape} declares")
+    return dtype, shape
+
+
+def _read_data(file: IO[bytes], dtype: np.dtype[Any], shape: tuple[int, ...]) -> ag.Array:
+    count = math.prod(shape) * dtype.itemsize
+
+    def pieces() -> Iterator[bytes]:
+        yield from _pieces(file, count, "data")
+        if file.read(1):  # reaching the end also makes gzip verify its checksum
+            raise ValueError(f"has more data than its shape {shape} declares")
+
+    if count > _UNCHECKED_BYTES:  # a first pass keeps nothing, so a bad file costs no memory
+        start = file.tell()
+        for _ in pieces():
+            pass
+        file.seek(start)
+    contents = bytearray()
+    for piece in pieces():
+        contents += piece
     return np.frombuffer(contents, dtype).reshape(shape).astype(dtype.newbyteorder("="), copy=False)
 
 
-def _read_exactly(file: IO[bytes], count: int, what: str) -> bytearray:
-    """Read in pieces, so that memory follows what the file holds and not what it claims."""
-    contents = bytearray()
-    while len(contents) < count:
-        piece = file.read(min(count - len(contents), 2**22))
+def _pieces(file: IO[bytes], count: int, what: str) -> Iterator[bytes]:
+    """Exactly `count` bytes, so that memory follows what the file holds and not what it claims."""
+    done = 0
+    while done < count:
+        piece = file.read(min(count - done, 2**20))
         if not piece:
-            raise ValueError(f"is truncated: it has {len(contents):,} of {count:,} bytes of {what}")
-        contents += piece
-    return contents
+            raise ValueError(f"is truncated: it has {done:,} of {count:,} bytes of {what}")
+        done += len(piece)
+        yield piece

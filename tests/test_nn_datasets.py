@@ -70,6 +70,20 @@ def test_incomplete_or_mismatched_folders_are_named(tmp_path):
         datasets.mnist(tmp_path)
 
 
+def test_a_file_of_the_wrong_shape_is_refused_by_its_header(tmp_path):
+    write_folder(tmp_path, str, bytes)
+    (tmp_path / "train-labels-idx1-ubyte").write_bytes(header(700_000_000))
+    with pytest.raises(ValueError, match="not a label for each"):
+        datasets.mnist(tmp_path)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_large_file_is_read_right_after_its_check(pack, tmp_path, monkeypatch):
+    monkeypatch.setattr(datasets, "_UNCHECKED_BYTES", 100)
+    (tmp_path / "f").write_bytes(pack(idx(IMAGES)))
+    assert_array_equal(datasets.read_idx(tmp_path / "f"), IMAGES)
+
+
 def test_other_idx_types_are_big_endian(tmp_path):
     (tmp_path / "f").write_bytes(header(2, code=0x0D) + np.array([1.5, -2], ">f4").tobytes())
     assert_array_equal(datasets.read_idx(tmp_path / "f"), np.float32([1.5, -2]), strict=True)
@@ -88,6 +102,8 @@ def test_other_idx_types_are_big_endian(tmp_path):
         (header(0, 2**32 - 1, 2**32 - 1), "over the limit"),
         (header(10**6, 28, 28), "truncated"),
         (gzip.compress(idx(LABELS)) + gzip.compress(bytes(2**20)) * 2000, "more data than"),
+        (gzip.compress(header(2**27)) + gzip.compress(bytes(2**20)) * 127, "truncated"),
+        (gzip.compress(header(2**27)) + gzip.compress(bytes(2**20)) * 129, "more data than"),
         (gzip.compress(header(2**31)) + gzip.compress(bytes(2**20)) * 2048, "over the limit"),
         (gzip.compress(header(2**30)) + gzip.compress(bytes(2**20)) * 1000, "over the limit"),
     ],
