@@ -15,14 +15,16 @@ DType: TypeAlias = np.dtype[Any]
 BOOL, INT64 = np.dtype(bool), np.dtype("int64")
 FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
 CACHE_LINE = 64
+_NODE_DTYPES = {np.dtype(code): np.dtype(np.dtype(code).str) for code in "?bhiqBHIQfd"}
 
 
 def as_dtype(dtype: DTypeLike) -> DType:
     """`dtype` in native byte order, if nodes can have it."""
-    result = np.dtype(dtype)
-    if result.kind not in "biu" and result.char not in "fd":
-        raise TypeError(f"nodes hold float32, float64, integers or booleans, not {result}")
-    return np.dtype(result.str[1:])
+    given = dtype if isinstance(dtype, np.dtype) else np.dtype(dtype)
+    result = _NODE_DTYPES.get(given if given.isnative else given.newbyteorder())
+    if result is None:
+        raise TypeError(f"nodes hold float32, float64, integers or booleans, not {given}")
+    return result
 
 
 def as_array(value: Any, dtype: DTypeLike | None = None, what: object = "the value") -> Array:
@@ -30,6 +32,8 @@ def as_array(value: Any, dtype: DTypeLike | None = None, what: object = "the val
 
     Errors call the value `what`. Only a cast to a float dtype may round.
     """
+    if type(value) is np.ndarray and dtype is None and value.dtype in _NODE_DTYPES:
+        return value
     array = _read_table(value, what) if hasattr(value, "iloc") else _read_array(value, what)
     if dtype is None:
         dtype = FLOAT32 if array.dtype.char == "e" else array.dtype

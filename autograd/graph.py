@@ -73,6 +73,7 @@ class Node(ArrayMethods):
 
     __slots__ = (
         "__weakref__",
+        "_shape",
         "dtype",
         "expansion",
         "inner",
@@ -81,14 +82,13 @@ class Node(ArrayMethods):
         "op",
         "origin",
         "scope",
-        "shape",
         "source",
         "weak",
     )
 
     op: Op
     inputs: tuple[Node, ...]
-    shape: Shape
+    _shape: Shape
     dtype: DType
     name: str | None
     scope: tuple[str, ...]
@@ -105,13 +105,22 @@ class Node(ArrayMethods):
         self.source = source or provenance.calling_line()
         try:
             if type(op).expand is Op.expand:
-                shape, dtype = op.infer(*inputs)
-                self.shape = tuple(shape)
-                self.dtype = dtype if isinstance(dtype, np.dtype) else as_dtype(dtype)
+                self._infer()
             else:
                 self._expand()
         except ShapeError as error:
             raise self._shape_error(error) from None
+
+    def _infer(self) -> None:
+        inferred = self.op.infer(*self.inputs)
+        try:
+            shape, dtype = inferred
+            self._shape = tuple(shape)
+        except (TypeError, ValueError):
+            raise TypeError(
+                f"{self.op.name}.infer must return (shape, dtype), not {inferred!r:.80}"
+            ) from None
+        self.dtype = as_dtype(dtype)
 
     def _expand(self) -> None:
         inside = provenance.Context(self.scope, self.source, self.origin, inner=True)
@@ -120,7 +129,7 @@ class Node(ArrayMethods):
             self.expansion = as_node(self.op.expand(*self.inputs))
         finally:
             provenance.context.reset(token)
-        self.shape, self.dtype = self.expansion.shape, self.expansion.dtype
+        self._shape, self.dtype = self.expansion.shape, self.expansion.dtype
 
     def _shape_error(self, error: ShapeError) -> ShapeError:
         # An error from within an expansion is retold for the op that the user wrote.
@@ -130,6 +139,21 @@ class Node(ArrayMethods):
         retold = ShapeError(f"{self.op.name} of {operands}, built at {self.source}: {cause}")
         retold.cause = cause  # type: ignore[attr-defined]
         return retold
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape
+
+    @shape.setter
+    def shape(self, shape: Shape) -> None:
+        # NumPy code reshapes by assignment. Here that would misdescribe the value.
+        if shape != self._shape:
+            raise AttributeError(f"{self} cannot be changed: node.reshape(shape) builds a new one")
+        self._shape = shape  # equal, but with sizes marked as fed
+
+    @property
+    def ndim(self) -> int:
+        return len(self._shape)
 
     def named(self, name: str) -> Self:
         """Relabel this node, under the scopes that are open now, and return it."""
@@ -201,8 +225,9 @@ class Leaf(Node):
 
     __slots__ = ()
 
-    def __init__(self, shape: Shape, dtype: DType, name: str | None) -> None:
-        self.op, self.inputs, self.shape, self.dtype = Input(type(self).__name__), (), shape, dtype
+    def __init__(self, shape: Shape, dtype: Any = "float64", name: str | None = None) -> None:
+        self.op, self.inputs = Input(type(self).__name__), ()
+        self._shape, self.dtype = tuple(shape), as_dtype(dtype)
         self.scope, source, self.origin, self.inner = provenance.context.get()
         self.source = source or provenance.calling_line()
         self.name, self.expansion, self.weak = None, None, False
@@ -222,7 +247,9 @@ class Constant(Leaf):
 
     __slots__ = ("literal", "value")
 
-    def __init__(self, value: Array, name: str | None = None, literal: bool = False) -> None:
+    def __init__(self, value: Any, name: str | None = None, literal: bool = False) -> None:
+        what = "an operand" if literal else "a constant's value"
+        value = np.array(as_array(value, what=what), order="C")
         super().__init__(value.shape, value.dtype, name)
         value.flags.writeable = False
         self.value, self.literal = value, literal
@@ -237,7 +264,7 @@ def as_node(value: Any) -> Node:
         return value
     if isinstance(value, list | tuple) and any(isinstance(v, Node) for v in trees.leaves(value)):
         raise TypeError("a list of nodes is not an array: join them with ag.stack")
-    return Constant(np.array(as_array(value, what="an operand"), order="C"), literal=True)
+    return Constant(value, literal=True)
 
 
 def _inputs(node: Node) -> Sequence[Node]:
@@ -286,9 +313,9 @@ def with_inputs(node: Node, inputs: Sequence[Node]) -> Node:
     return rebuilt
 
 
-def substitute(outputs: Any, replacements: Mapping[Node, Node]) -> Any:
+def substitute(outputs: Any, replacements: Mapping[Node, Any]) -> Any:
     """A copy of the graph in which each key of `replacements` gives way to its value."""
-    copies = dict(replacements)
+    copies = {old: as_node(new) for old, new in replacements.items()}
     for node in topological_order(outputs, lambda node: () if node in copies else node.inputs):
         if node not in copies:
             copies[node] = with_inputs(node, [copies[parent] for parent in node.inputs])

@@ -65,6 +65,8 @@ def apply(node: Node, arrays: Sequence[Array]) -> Array:
     except Exception as error:
         error.add_note(f"while computing {node}")
         raise
+    if value.dtype.kind not in "biuf":
+        raise TypeError(f"{node.op.name}.forward returned {value!r:.80}, not real numbers")
     if value.shape != node.shape:
         raise ShapeError(f"{node.op.name}.forward returned shape {value.shape} for {node}")
     return value if value.dtype == node.dtype else value.astype(node.dtype, casting="same_kind")

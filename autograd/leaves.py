@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from autograd.arrays import FLOAT64, Array, as_array, as_dtype, padded_copy, read_only
+from autograd.arrays import FLOAT64, Array, as_array, padded_copy, read_only
 from autograd.graph import Constant, Leaf
 from autograd.shapes import ShapeError, compatible
+
+_SHORT_DTYPES = ("f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8")
 
 
 class Placeholder(Leaf):
@@ -33,7 +35,10 @@ class Variable(Leaf):
 
     __slots__ = ("storage", "trainable")
 
-    def __init__(self, value: Array, name: str | None = None, trainable: bool = True) -> None:
+    def __init__(self, value: Any, name: str | None = None, trainable: bool = True) -> None:
+        value = as_array(value, what="a variable's value")
+        if trainable and value.dtype.kind != "f":
+            value = value.astype(FLOAT64)
         super().__init__(value.shape, value.dtype, name)
         self.storage, self.trainable = padded_copy(value), trainable
 
@@ -68,22 +73,38 @@ def placeholder(
 ) -> Placeholder:
     """An input. A size of None is known only when fed, and never broadcasts."""
     listed = shape if isinstance(shape, Iterable) else (shape,)
-    sizes = tuple(None if size is None else operator.index(size) for size in listed)
+    try:
+        sizes = tuple(None if size is None else operator.index(size) for size in listed)
+    except TypeError:
+        raise TypeError(
+            f"a placeholder takes its shape first, as whole numbers or None, not {shape!r:.80}"
+        ) from None
     if any(size is not None and size < 0 for size in sizes):
         raise ShapeError(f"the shape {sizes} has a negative size: write None for an unknown one")
-    return Placeholder(sizes, as_dtype(dtype), name)
+    _refuse_a_name(dtype)
+    return Placeholder(sizes, dtype, name)
 
 
 def variable(
     value: Any, dtype: DTypeLike | None = None, name: str | None = None, trainable: bool = True
 ) -> Variable:
     """State, starting as a copy of `value`. Trainable integers become float64."""
+    _refuse_a_name(dtype)
     array = as_array(value, dtype, "a variable's value")
-    if dtype is None and trainable and array.dtype.kind != "f":
-        array = array.astype(FLOAT64)
-    return Variable(array, name, trainable and array.dtype.kind == "f")
+    return Variable(array, name, trainable and (dtype is None or array.dtype.kind == "f"))
 
 
 def constant(value: Any, dtype: DTypeLike | None = None, name: str | None = None) -> Constant:
     """A fixed copy of `value`."""
-    return Constant(np.array(as_array(value, dtype, "a constant's value"), order="C"), name)
+    _refuse_a_name(dtype)
+    return Constant(as_array(value, dtype, "a constant's value"), name)
+
+
+def _refuse_a_name(dtype: DTypeLike | None) -> None:
+    """`variable(0.0, "b")` means a name, although NumPy would read that letter as int8."""
+    if isinstance(dtype, str) and dtype.isidentifier():
+        spelled_out = len(dtype) > 1 and (dtype in np.sctypeDict or dtype in _SHORT_DTYPES)
+        if not spelled_out:
+            raise TypeError(
+                f"the second argument is a dtype, such as 'float32'. For a name: name={dtype!r}"
+            )

@@ -36,6 +36,15 @@ def _operator(function: str) -> tuple[Callable[..., Node], Callable[..., Node]]:
     return _method(function), reflected
 
 
+def _absent(name: str, remedy: str) -> property:
+    """An attribute that other libraries have. A `__getattr__` would slow every real one down."""
+
+    def refuse(self: Node, *value: Any) -> NoReturn:
+        raise AttributeError(f"{self} has no {name!r}: {remedy}")
+
+    return property(refuse, refuse)
+
+
 class ArrayMethods:
     """The part of `Node` that makes it read like an array."""
 
@@ -94,10 +103,6 @@ class ArrayMethods:
         count = element_count(self.shape)
         return ag.size(self) if count is None else count
 
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
     def __len__(self) -> int:
         if not self.shape or self.shape[0] is None:
             raise TypeError(f"{self} has no known length: ag.size(x, 0) is that size as a node")
@@ -141,3 +146,15 @@ class ArrayMethods:
         return ag.numpy_functions.call_function(function, arguments, options)
 
     __pandas_priority__ = 5000  # above a DataFrame's, so that `frame * node` builds a node
+
+
+_REMEDIES = {
+    "backward grad": "ag.gradients(loss, variables) gives the gradients, as nodes",
+    "value item numpy tolist eval": "ag.evaluate(node, feed) computes its value",
+    "detach": "use ag.stop_gradient(node)",
+    "assign": "set a variable's .value, or pass updates to ag.function",
+    "at": "build the changed array with ag.where or ag.concatenate",
+}
+for _names, _remedy in _REMEDIES.items():
+    for _name in _names.split():
+        setattr(ArrayMethods, _name, _absent(_name, _remedy))

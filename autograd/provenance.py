@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -47,7 +47,8 @@ _LIBRARY_FOLDERS = tuple(
 
 @functools.lru_cache(maxsize=1024)
 def _is_library(file: str) -> bool:
-    return file.startswith(_LIBRARY_FOLDERS)
+    # As a decorator, `scope` puts a frame of contextlib's between the caller and the function.
+    return file.startswith(_LIBRARY_FOLDERS) or file == contextlib.__file__
 
 
 def calling_line() -> Source:
@@ -75,7 +76,7 @@ class on_behalf_of:
         context.reset(self._token)
 
 
-@contextmanager
+@contextlib.contextmanager
 def scope(name: str) -> Iterator[None]:
     """Prefix the names of the nodes built in this block, and group them in drawings."""
     if not isinstance(name, str):

@@ -116,6 +116,8 @@ class _Writer:
         if isinstance(thing, Mapping):
             return {"dict": [[inner(key), inner(item)] for key, item in thing.items()]}
         if isinstance(thing, np.ndarray):
+            if thing.dtype.kind in "OTU" and all(isinstance(entry, str) for entry in thing.flat):
+                return {"text": [list(thing.shape), [*map(str, thing.flat)]]}
             return {"array": self._array(thing, "array")}
         if isinstance(thing, np.dtype):
             return {"dtype": as_dtype(thing).name}
@@ -129,8 +131,9 @@ class _Writer:
         if (callable(thing) and hasattr(thing, "__name__")) or self._given_name(thing):
             return self._name(thing)
         raise TypeError(
-            f"cannot save {thing!r:.80}, which is a {type(thing).__name__}. To store only a name "
-            "for it, and pass it back when loading, give it one with custom={name: object}"
+            f"cannot save an object of type {type(thing).__name__}: turn it into arrays, lists or "
+            "dicts. To store only a name for it, and pass it back when loading, give it one with "
+            "custom={name: object}"
         )
 
     def _given_name(self, thing: Any) -> str | None:
@@ -271,6 +274,8 @@ class _Reader:
                 return {self.value(k, depth + 1): self.value(v, depth + 1) for k, v in body}
             case "array":  # each is used once, so a small file cannot ask for much memory
                 return np.array(as_array(self._arrays.pop(body)), order="C")
+            case "text":  # as objects: a fixed width would multiply the longest entry's size
+                return np.array([*map(str, body[1])], object).reshape(body[0])
             case "float":
                 return float(body)
             case "dtype":

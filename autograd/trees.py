@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, ValuesView
 from typing import Any
 
-_CONTAINERS = (list, tuple, Mapping)
+_SEQUENCES = (list, tuple, ValuesView)  # as in model.parameters().values()
+_CONTAINERS = (*_SEQUENCES, Mapping)
 # Remembered for each type, because asking Mapping is slow.
 _is_container: Callable[[type], bool] = functools.lru_cache(256)(
     lambda kind: issubclass(kind, _CONTAINERS)
@@ -17,10 +18,10 @@ def map_leaves(transform: Callable[[Any], Any], tree: Any) -> Any:
     """The same structure with `transform` applied to each leaf. Any mapping becomes a dict."""
     if not _is_container(type(tree)):
         return None if tree is None else transform(tree)
-    if not isinstance(tree, (list, tuple)):
+    if not isinstance(tree, _SEQUENCES):
         return {key: map_leaves(transform, item) for key, item in tree.items()}
     items = [map_leaves(transform, item) for item in tree]
-    if isinstance(tree, list):
+    if not isinstance(tree, tuple):
         return items
     return type(tree)(*items) if hasattr(tree, "_fields") else tuple(items)
 
@@ -49,19 +50,20 @@ def leaves_at(tree: Any, other: Any, what: str, spread: bool = False) -> list[An
         return [other]
     if spread and not isinstance(other, _CONTAINERS):
         return [other] * len(leaves(tree))
-    if not isinstance(other, _CONTAINERS) or _keys(tree) != _keys(other):
+    ours, theirs = _by_key(tree), _by_key(other) if isinstance(other, _CONTAINERS) else None
+    if theirs is None or ours.keys() != theirs.keys():
         raise ValueError(f"{what} must be structured like {tree!r:.200}, unlike {other!r:.200}")
-    return [leaf for key in _keys(tree) for leaf in leaves_at(tree[key], other[key], what, spread)]
+    return [leaf for key in ours for leaf in leaves_at(ours[key], theirs[key], what, spread)]
 
 
-def _keys(container: Any) -> Any:
-    return container.keys() if isinstance(container, Mapping) else range(len(container))
+def _by_key(container: Any) -> Mapping[Any, Any]:
+    return container if isinstance(container, Mapping) else dict(enumerate(container))
 
 
 def structure(tree: Any, describe: Callable[[Any], Hashable]) -> Hashable:
     """A key that is equal for equal containers around leaves that `describe` finds equal."""
     if not _is_container(type(tree)):
         return None if tree is None else describe(tree)
-    if isinstance(tree, (list, tuple)):
+    if isinstance(tree, _SEQUENCES):
         return type(tree), *[structure(item, describe) for item in tree]
     return dict, *[(key, structure(item, describe)) for key, item in tree.items()]

@@ -20,8 +20,14 @@ def one_hot(values: Any, categories: Any = None, dtype: DTypeLike = "float32") -
     `categories` lists the columns, or counts the labels 0, 1, ... By default they are a pandas
     categorical's own, or else the distinct values in sorted order.
     """
+    if isinstance(values, ag.Node):
+        raise TypeError("nn.one_hot encodes data: for a node, use ag.one_hot(labels, classes)")
+    if hasattr(values, "iloc") and values.shape[1:] == (1,):
+        values = values.iloc[:, 0]
     if categories is None:
         categories = getattr(getattr(values, "dtype", None), "categories", None)
+    elif isinstance(categories, set | frozenset):  # whose order differs between processes
+        categories = _distinct(list(categories))
     array = np.asarray(values, dtype=object)
     if array.shape[1:] not in [(), (1,)] or not array.ndim:
         raise ValueError(f"one_hot encodes one column at a time, not the shape {array.shape}")
@@ -35,20 +41,25 @@ def one_hot(values: Any, categories: Any = None, dtype: DTypeLike = "float32") -
     positions = [columns.get(value, -1) for value in listed]
     if -1 in positions:
         row = positions.index(-1)
+        _refuse_missing(listed[row], listed)
         raise ValueError(f"{listed[row]!r}, in row {row}, is not one of {categories!r:.200}")
     encoded = np.zeros((len(listed), len(categories)), dtype)
     encoded[np.arange(len(listed)), positions] = 1
     return encoded
 
 
+def _refuse_missing(value: Any, values: list[Any]) -> None:
+    # NaN is unequal to itself, and pandas' NA answers the comparison with NA.
+    same = value == value
+    if value is None or not (isinstance(same, bool | np.bool_) and same):
+        row = next(row for row, other in enumerate(values) if other is value)
+        raise ValueError(f"row {row} is missing ({value!r}): fill it, or drop the row")
+
+
 def _distinct(values: list[Any]) -> list[Any]:
     distinct = dict.fromkeys(values)
     for value in distinct:
-        # NaN is unequal to itself, and pandas' NA answers the comparison with NA.
-        same = value == value
-        if value is None or not (isinstance(same, bool | np.bool_) and same):
-            row = next(row for row, other in enumerate(values) if other is value)
-            raise ValueError(f"row {row} is missing ({value!r}): fill it, or drop the row")
+        _refuse_missing(value, values)
     try:
         return sorted(distinct)
     except TypeError as error:

@@ -53,6 +53,11 @@ class Dense(Module):
         pieces = unit.pieces if isinstance(unit, Maxout) else 1
         shape = checks.count(inputs, "inputs"), checks.count(outputs, "outputs") * pieces
         self.weight = _parameter(initial_weights(init, shape, rng), dtype, "weight")
+        if isinstance(bias, bool | np.bool_):
+            raise TypeError(
+                f"bias is the number that biases start at, not {bias}. For a layer without them, "
+                "keep them at zero with layer.bias.trainable = False"
+            )
         bias = checks.number(bias, "bias", -math.inf)
         self.bias = _parameter(np.full(shape[1], bias), dtype, "bias")
         self.activation = unit

@@ -73,7 +73,8 @@ def load(path: Path, custom: Any = None) -> Any:
 def _read(path: Path) -> tuple[str, dict[str, ag.Array]]:
     import safetensors
 
-    open(path, "rb").close()  # for Python's own errors about missing files and permissions
+    # For Python's own errors about missing files and permissions.
+    open(os.fspath(path), "rb").close()
     try:
         with safetensors.safe_open(path, framework="np", backend="pread") as file:
             metadata = file.metadata() or {}

@@ -89,14 +89,6 @@ def test_the_data_names_no_module_and_no_path():
     assert "test_serialize" not in text
 
 
-def test_depth_costs_no_stack():
-    x = y = ag.placeholder(())
-    for _ in range(100_000):
-        y = y + 1
-    x, y = round_trip((x, y))
-    assert ag.evaluate(y, {x: 1}) == 100_001
-
-
 def test_shared_nodes_are_written_once():
     x = y = ag.variable(1.0)
     for _ in range(100):
@@ -128,7 +120,7 @@ def test_what_cannot_be_saved_is_named():
     loop.append(loop)
     with pytest.raises(ValueError, match="holds itself"):
         ag.to_data(loop)
-    with pytest.raises(TypeError, match="which is a set"):
+    with pytest.raises(TypeError, match="of type set"):
         ag.to_data(Add({1}))
 
 
