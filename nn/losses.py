@@ -135,12 +135,12 @@ def accuracy(logits: Any, target: Any, weights: Any = None) -> ag.Node:
     logits, target = _as_output(logits), ag.as_node(target)
     if logits.ndim < 2 or logits.shape[-1] == 1:
         logits, target = paired(logits, target)
-        right = (logits > 0) == (target > 0.5)
+        right = ag.where(target > 0.5, logits > 0, logits <= 0)  # a NaN is neither
     else:
         if not _holds_labels(target, logits):
             target = ag.argmax(paired(logits, target)[1], axis=-1)
         predicted = ag.argmax(logits, axis=-1, keepdims=True) == ag.positions_along(logits, -1)
-        right = ag.any(predicted & _is_label(target, logits), axis=-1)
+        right = ag.any(predicted & ~ag.isnan(logits) & _is_label(target, logits), axis=-1)
     return average(ag.cast(right, "float64"), weights)
 
 

@@ -65,6 +65,12 @@ def test_a_dicts_values_are_a_container():
     assert total(values) == 7
 
 
+@pytest.mark.parametrize("logits", [[[np.nan], [-1]], [[np.nan, 0], [1, 0]]])
+def test_a_nan_output_is_never_accurate(logits, backend):
+    x = ag.placeholder(np.shape(logits))
+    assert ag.function([x], nn.accuracy(x, [0, 0]), backend=backend)(logits) == 0.5
+
+
 def test_an_array_can_be_substituted():
     x = ag.placeholder((2,))
     assert ag.evaluate(ag.substitute(x.sum(), {x: np.ones(2)})) == 2
