@@ -2,8 +2,12 @@
 
 import re
 from pathlib import Path
+from types import ModuleType
 
 import pytest
+
+import autograd as ag
+import nn
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -29,3 +33,16 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("package", [ag, nn], ids=lambda package: package.__name__)
+def test_every_public_name_is_in_the_manual(package):
+    words = set(re.findall(r"\w+", " ".join(page.read_text(encoding="utf-8") for page in PAGES)))
+    functions = {word.replace("_", "") for word in words}
+    missing = [
+        name
+        for name, value in vars(package).items()
+        if not (name.startswith("_") or isinstance(value, ModuleType) or name in words)
+        and not (name in ag.ops.__all__ and name.lower() in functions)  # an op's class
+    ]
+    assert missing == []
