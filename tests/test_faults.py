@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -162,3 +163,33 @@ def test_a_million_steps_keep_memory_and_step_time_flat(path):
     resident, seconds = np.loadtxt(run(script, path)).T
     assert resident[-1] - resident[2] < 2**21  # under 3 bytes a step
     assert seconds[-5:].min() < 2 * seconds[1:6].min()
+
+
+@pytest.mark.parametrize(("reaction", "ending"), [("SIG_DFL", -signal.SIGXFSZ), ("SIG_IGN", 0)])
+def test_a_kill_or_a_full_disk_during_a_cache_write_harms_no_later_run(reaction, ending, tmp_path):
+    script = """
+        os.environ["GRADTABLE_CACHE"] = path
+        sys.dont_write_bytecode = True
+        signal.signal(signal.SIGXFSZ, signal.{})
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, ({}, resource.RLIM_INFINITY))
+        print(ag.function([], ag.variable(3.0) ** 2)())
+    """
+    run(script.format(reaction, 100), tmp_path, ending)
+    leftovers = [file.stat().st_size for file in tmp_path.rglob("*") if file.is_file()]
+    assert leftovers == ([100] if ending else [])
+    assert run(script.format(reaction, 2**30), tmp_path) == ["9.0"]
+
+
+def test_two_processes_train_at_once_from_one_empty_cache(tmp_path):
+    script = """
+        os.environ["GRADTABLE_CACHE"] = path
+        ag.set_num_threads(2)
+        x = np.random.default_rng(0).normal(size=(1024, 256))
+        trainer = nn.Trainer(nn.MLP([256, 256, 1], seed=0), seed=0)
+        print(*trainer.fit(x, x[:, 0], epochs=50, batch_size=128).loss)
+    """
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(run, [script] * 2, [tmp_path] * 2)
+    losses = np.loadtxt(first)
+    assert first == second and losses[-1] < losses[0] / 100
