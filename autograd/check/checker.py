@@ -53,7 +53,7 @@ def check_gradients(
     rng = np.random.default_rng(seed)
     parts = []
     with np.errstate(all="ignore"):
-        for replica in replicas(loss, nodes, feed or {}):
+        for replica in replicas(loss, nodes, feed):
             parts.append(_check(replica, replica.loss, 1, rng))
             if order == 2 and parts[-1].ok:
                 parts.append(_check(replica, _random_slope(replica, rng), 2, rng))
@@ -77,7 +77,7 @@ def finite_differences(
         raise ValueError(f"step must be a positive number, not {step!r}")
     found = {}
     with np.errstate(all="ignore"):
-        for replica in replicas(loss, _differentiable(loss, wrt), feed or {}):
+        for replica in replicas(loss, _differentiable(loss, wrt), feed):
             entries = sum(replica.point[x].size for x in replica.inputs.values())
             worth_compiling = entries * _cost(replica.loss, replica) > BUDGET
             backend = "llvm" if worth_compiling else "numpy"

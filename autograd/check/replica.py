@@ -11,7 +11,7 @@ from autograd.arrays import FLOAT32, FLOAT64, Array
 from autograd.backward import Edges
 from autograd.function import function
 from autograd.graph import Constant, Leaf, Node, topological_order, with_inputs
-from autograd.interpreter import evaluate
+from autograd.interpreter import accepted, evaluate
 from autograd.leaves import Placeholder, Variable
 from autograd.ops.elementwise import Cast, Elementwise, Require, StopGradient, cast
 from autograd.ops.random import Uniform
@@ -25,13 +25,13 @@ class Replica:
     draws and `stop_gradient` nodes are held at the values that they have at the starting point.
     """
 
-    def __init__(self, loss: Node, wrt: Sequence[Node], feed: Mapping[Any, Any]) -> None:
+    def __init__(self, loss: Node, wrt: Sequence[Node], feed: Mapping[Any, Any] | None) -> None:
         #: The starting point: a value for each of the copy's placeholders.
         self.point: dict[Placeholder, Array] = {}
         self._edges = Edges(cut=None if isinstance(wrt[0], Leaf) else wrt[0])
-        self._feed, self._wrt = feed, set(wrt)
         self._copies: dict[Node, Any] = {}
         order = topological_order([loss, *wrt], self._parents)
+        self._feed, self._wrt = accepted(order, feed), set(wrt)
         for node in order:
             self._copies[node] = self._leaf(node) if isinstance(node, Leaf) else self._copy(node)
 
@@ -51,9 +51,7 @@ class Replica:
 
     def _leaf(self, leaf: Leaf) -> Node:
         if isinstance(leaf, Placeholder):
-            if leaf not in self._feed:
-                raise ValueError(f"the feed has no value for {leaf}")
-            return self._input(leaf, leaf.accept(self._feed[leaf]))
+            return self._input(leaf, self._feed[leaf])
         assert isinstance(leaf, Variable | Constant)
         if leaf in self._wrt or isinstance(leaf, Variable):
             return self._input(leaf, leaf.value)
@@ -101,11 +99,8 @@ def _is_requirement(node: Node) -> bool:
     return isinstance(node.op, Require) and node.dtype.kind == "f"
 
 
-def replicas(loss: Node, wrt: Sequence[Node], feed: Mapping[Any, Any]) -> Iterator[Replica]:
+def replicas(loss: Node, wrt: Sequence[Node], feed: Mapping[Any, Any] | None) -> Iterator[Replica]:
     """One replica for all the leaves among `wrt`, and one for each computed node."""
-    for key in feed:
-        if not isinstance(key, Placeholder):
-            raise TypeError(f"a feed's keys are placeholders, not {key!r:.200}")
     groups: list[list[Node]] = [[node for node in wrt if isinstance(node, Leaf)]]
     groups += [[node] for node in wrt if not isinstance(node, Leaf)]
     return (Replica(loss, group, feed) for group in groups if group)
