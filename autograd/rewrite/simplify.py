@@ -14,7 +14,7 @@ import numpy as np
 from autograd.arrays import FLOAT32, FLOAT64
 from autograd.graph import Constant, Leaf, Node, Op, ancestors_first
 from autograd.ops.arithmetic import Multiply, Power, sqrt
-from autograd.ops.elementwise import Chain, Elementwise, Require, cast
+from autograd.ops.elementwise import Chain, Elementwise, Require, cast, where
 from autograd.ops.indexing import ScatterAdd
 from autograd.ops.linalg import MatMul
 from autograd.ops.reduce import Reduction, Sum
@@ -75,7 +75,7 @@ def times_one(node: Node) -> Node | None:
 def small_power(node: Node) -> Node | None:
     base, exponent = node.inputs[0], number(node.inputs[1])
     if exponent == 0:
-        return BroadcastTo(node.shape)(cast(1, node.dtype))
+        return where(True, 1, base)  # the base stays in the graph, for the checks that it holds
     if exponent in (1, 2, 3, 4):
         half = base if exponent < 2 else base ** (exponent // 2)
         return base if exponent == 1 else half * half * (base if exponent == 3 else 1)

@@ -16,7 +16,7 @@ from autograd.compiler.plan.steps import Kernel, Step
 from autograd.compiler.plan.vectorise import vectorise
 
 KERNEL_LENGTH = 400  # expressions; LLVM's time grows faster than the length of a function
-PATIENCE = 200  # steps searched for a cycle before giving up on a fusion
+MANY_WRITERS = 32  # of one buffer; linking each of them to each reader would take quadratic time
 
 
 def fuse(steps: Iterable[Step], vector_bytes: int) -> list[Step]:
@@ -40,13 +40,22 @@ class _Fusion:
     def add(self, step: Step) -> None:
         adds = isinstance(step, Kernel) and step.mode == "add"
         touched = [*step.reads, *step.writes] if adds else step.reads
-        needs = [*dict.fromkeys(writer for buffer in touched for writer in self._writers[buffer])]
+        needs = [*dict.fromkeys(writer for buffer in touched for writer in self._made_by(buffer))]
         owner = self._owner(step, needs) if isinstance(step, Kernel) else step
         if owner is step:
             self.steps.append(step)
         owner.follow(needs)
         for buffer in step.writes:
             self._writers[buffer].append(owner)
+
+    def _made_by(self, buffer: Buffer) -> list[Step]:
+        """The steps that write `buffer`, or one that waits for them all."""
+        if len(self._writers[buffer]) > MANY_WRITERS:
+            gate = Step()
+            gate.follow(self._writers[buffer])
+            self.steps.append(gate)
+            self._writers[buffer] = [gate]
+        return self._writers[buffer]
 
     def _owner(self, kernel: Kernel, needs: list[Step]) -> Kernel:
         """The kernel that `kernel` joins, or else itself."""
@@ -74,7 +83,7 @@ class _Fusion:
         made = [load for load in kernel.loads if host in self._writers[load.detail]]
         if made and not {store.target for store in host.stores}.issuperset(made):
             return False  # it reads elements that the host makes at other points
-        return not host.leads_to(needs, PATIENCE)
+        return not host.leads_to(needs)
 
     def _ends_in_scalars(self, kernel: Kernel) -> bool:
         """Whether a reduction runs along the lanes, so that what follows would go one at a time."""

@@ -139,7 +139,7 @@ def _groups(steps: list[Step], sharing: _Sharing) -> list[list[Kernel] | HostCal
             near = [need for need in step.needs if isinstance(need, Kernel) and need in group]
             if isinstance(step, HostCall):
                 heapq.heappush(host_calls, position[step])
-            elif not isinstance(step, Kernel):  # the gate: checks are read between stages
+            elif not isinstance(step, Kernel):  # a gate opens between stages, where checks are read
                 postponed.append(position[step]) if near else finish(step)
             elif any(sharing.needs_barrier(need, step) for need in near):
                 postponed.append(position[step])

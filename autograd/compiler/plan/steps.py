@@ -9,6 +9,8 @@ from typing import NamedTuple
 from autograd.compiler.plan.expressions import Buffer, Expr
 from autograd.graph import Node, ancestors_first
 
+PATIENCE = 200  # steps searched for a cycle before giving up a fusion, or an update in place
+
 #: Rough costs, in simple vector instructions. Ops not listed are functions like exp.
 _COSTS = {
     **dict.fromkeys(("axis", "linear", "number"), 0),
@@ -50,12 +52,12 @@ class Step:
             if step is not self:
                 self.needs[step] = step.users[self] = None
 
-    def leads_to(self, steps: Iterable[Step], patience: float = math.inf) -> bool:
-        """Whether one of `steps` must wait for this one. Out of `patience`, it assumes so."""
+    def leads_to(self, steps: Iterable[Step]) -> bool:
+        """Whether one of `steps` must wait for this one. Out of patience, it assumes so."""
         wanted, seen, stack = set(steps) - {self}, {self}, [self]
         while stack and wanted:
             for user in stack.pop().users:
-                if user in wanted or len(seen) > patience:
+                if user in wanted or len(seen) > PATIENCE:
                     return True
                 if user not in seen:
                     seen.add(user)
