@@ -32,16 +32,25 @@ def guarded(array, at_end):
 
 @contextlib.contextmanager
 def guard_pages(at_end):
-    """Functions first called in this block get guarded buffers, which last until it ends."""
-    in_arena, copies = Linked.array, {}
+    """Functions first called in this block get guarded buffers, which last until it ends.
+
+    It gives the function that moves a variable, for use before other programs take its address.
+    """
+    in_arena, copies, moved = Linked.array, {}, set()
+
+    def move(variable):
+        if variable not in moved:
+            moved.add(variable)
+            variable.storage = guarded(variable.storage, at_end)
+        return variable.storage
 
     def array(linked, buffer):
+        if buffer.role == "given" and isinstance(buffer.node, ag.Variable):
+            return move(buffer.node)
         if buffer not in copies:
             copies[buffer] = plain = in_arena(linked, buffer)
             if plain is not linked.status:
                 copies[buffer] = guarded(plain, at_end)
-            if buffer.role == "given" and isinstance(buffer.node, ag.Variable):
-                buffer.node.storage = copies[buffer]
         return copies[buffer]
 
     def empty(shape, dtype):
@@ -54,4 +63,4 @@ def guard_pages(at_end):
         patch.setattr(Linked, "array", array)
         patch.setattr(compiled, "_contiguous", contiguous)
         patch.setattr(compiled, "_empty", empty)
-        yield
+        yield move

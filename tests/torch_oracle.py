@@ -1,0 +1,125 @@
+"""A graph as written, computed and differentiated by PyTorch in float64."""
+
+import numpy as np
+import torch
+
+import autograd as ag
+from autograd.graph import ancestors_first
+
+
+def _reduced(function):
+    def reduce(op, x):
+        if not x.numel() and function is not torch.sum:
+            raise NotFinite
+        return function(x, op.axes, keepdim=op.keepdims) if op.axes else x
+
+    return reduce
+
+
+def _product(op, x):
+    for axis in sorted(op.axes, reverse=True):
+        x = x.prod(axis, keepdim=op.keepdims)
+    return x
+
+
+def _positions(op, shape):
+    """Where a slice's elements lie in the flat array, because PyTorch has no negative steps."""
+    places = np.arange(np.prod(shape, dtype=int)).reshape(shape)
+    return torch.tensor(np.array(places[tuple(slice(*span) for span in op.spans)]))
+
+
+def _shape(op, inputs):
+    return tuple(map(int, op.extents(inputs)))
+
+
+def _unslice(op, *inputs):
+    zeros = inputs[0].new_zeros(_shape(op, inputs))
+    return zeros.put(_positions(op, zeros.shape), inputs[0])
+
+
+#: By op. Any other is PyTorch's function of the same name, or else goes through its expansion.
+OPS = {
+    "Cast": lambda op, x: x.double(),
+    "StopGradient": lambda op, x: x.detach(),
+    "Require": lambda op, x, *check: x,
+    "Chain": lambda op, x, y: x * y,
+    "Power": lambda op, x, y: x**y,
+    "Mod": lambda op, x, y: x - y * torch.floor_divide(x.detach(), y.detach()),
+    "FloorDivide": lambda op, x, y: torch.floor_divide(x.detach(), y.detach()),
+    "Rint": lambda op, x: x.round(),
+    "Softplus": lambda op, x: torch.nn.functional.softplus(x, threshold=40),
+    "Sum": _reduced(torch.sum),
+    "Max": _reduced(torch.amax),
+    "Supremum": _reduced(torch.amax),
+    "Min": _reduced(torch.amin),
+    "Prod": _product,
+    "CumSum": lambda op, x: x.cumsum(op.axis),
+    "CumProd": lambda op, x: x.cumprod(op.axis),
+    "Reshape": lambda op, *inputs: inputs[0].reshape(_shape(op, inputs)),
+    "BroadcastTo": lambda op, *inputs: inputs[0].broadcast_to(_shape(op, inputs)),
+    "Transpose": lambda op, x: x.permute(op.axes),
+    "Slice": lambda op, x: x.take(_positions(op, x.shape)),
+    "Unslice": _unslice,
+    "Gather": lambda op, x, *indices: x[indices],
+    "Concatenate": lambda op, *parts: torch.cat(parts, op.axis),
+    "Solve": lambda op, a, b: torch.linalg.inv(a) @ b,
+    "Inv": lambda op, a: torch.linalg.inv(a),
+    "SlogDet": lambda op, a: torch.stack(torch.linalg.slogdet(a), -1),
+    "Cholesky": lambda op, a: torch.linalg.cholesky(a.tril() + a.tril(-1).mT),
+}
+#: Composites whose expansions have a kink that they do not have, or have another convention at.
+UNEXPANDED = ("ReLU", "LogAddExp", "Sigmoid", "Softplus", "StopGradient")
+
+
+class NotFinite(Exception):
+    """A value on the way is NaN or infinite, where the two libraries have their own conventions."""
+
+
+def run_in_torch(outputs, values, derivatives):
+    """The values of `outputs`. `derivatives` gives the loss and the leaf of each gradient."""
+
+    def parents(node):
+        if node in derivatives:
+            return derivatives[node]
+        expands = node.expansion is not None and node.op.name not in UNEXPANDED
+        return (node.expansion,) if expands else node.inputs
+
+    tensors = {}
+    for node in ancestors_first(outputs, parents):
+        inputs = [tensors[x] for x in parents(node)]
+        if node in derivatives:
+            tensor = _gradient(*inputs)
+        elif isinstance(node, ag.Leaf):
+            tensor = _tensor(node.value if isinstance(node, ag.Constant) else values[node])
+            tensor.requires_grad_(node in values and node.dtype.kind == "f")
+        elif node.expansion is not None and node.op.name not in UNEXPANDED:
+            (tensor,) = inputs
+        elif node.dtype.kind != "f" or all(x.dtype.kind != "f" for x in node.inputs):
+            tensor = _tensor(_in_numpy(node, inputs))
+        elif node.op.name in OPS:
+            tensor = OPS[node.op.name](node.op, *inputs)
+        else:
+            name = node.op.name.lower()
+            tensor = getattr(torch, name)(*inputs)
+        if node.inputs and tensor.is_floating_point() and not tensor.isfinite().all():
+            raise NotFinite
+        tensors[node] = tensor
+    return [tensors[node].detach().numpy().astype(node.dtype) for node in outputs]
+
+
+def _tensor(array):
+    return torch.tensor(np.array(array, "float64" if array.dtype.kind == "f" else None, order="C"))
+
+
+def _in_numpy(node, tensors):
+    """What has no gradient is NumPy's to compute, or the composite's own."""
+    arrays = [tensor.detach().numpy() for tensor in tensors]
+    if node.expansion is not None:
+        return np.asarray(ag.evaluate(node.op(*arrays)))
+    return np.asarray(node.op.forward(*arrays))
+
+
+def _gradient(loss, leaf):
+    if not loss.requires_grad:
+        return torch.zeros_like(leaf)
+    return torch.autograd.grad(loss, leaf, create_graph=True, materialize_grads=True)[0]
