@@ -81,8 +81,7 @@ class Module:
         x = ag.placeholder((None, *row_shape), self.dtype or "float64", "x")
         output = self(x, training=False)
         if probabilities:
-            single = output.shape[-1:] in [(), (1,), (None,)]
-            output = ag.sigmoid(output) if single else ag.softmax(output)
+            output = as_probabilities(output)
         if not (hasattr(self, "_predictors") and self._predictors[0].holds()):
             self._predictors = Structure(self), {}
         function = self._predictors[1][row_shape, probabilities] = ag.function([x], output)
@@ -90,6 +89,12 @@ class Module:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self)
+
+
+def as_probabilities(output: ag.Node) -> ag.Node:
+    """`output` after softmax, or after sigmoid if there is one output unit."""
+    single = output.shape[-1:] in [(), (1,), (None,)]
+    return ag.sigmoid(output) if single else ag.softmax(output)
 
 
 def parts(root: Any) -> Iterator[tuple[str, Any]]:

@@ -77,8 +77,9 @@ class Scorer:
         self._function = ag.function([output, *targets], nodes)
         self._checks = ag.function(targets[:1], _checks_of(targets[0], nodes), backend="numpy")
 
-    def __call__(self, outputs: ag.Array, data: Data) -> dict[str, float]:
-        scores = self._function(outputs, *data.arrays[1:])
+    def __call__(self, outputs: ag.Array, *targets: ag.Array) -> dict[str, float]:
+        """`targets` are y, and the weights if the data has any."""
+        scores = self._function(outputs, *targets)
         return {name: float(score) for name, score in scores.items()}
 
     def check_targets(self, y: ag.Array, what: str) -> None:

@@ -14,7 +14,7 @@ from nn.data import Batches
 from nn.encoding import Standardize
 from nn.history import History
 from nn.models import MLP, Sequential
-from nn.module import Module
+from nn.module import Module, parts
 from nn.scoring import METRICS
 from nn.train import Trainer
 
@@ -44,16 +44,19 @@ def save(thing: Any, path: Path, custom: Mapping[str, Any] | None = None) -> Non
 
     Your own functions and classes are stored by name only. `custom` gives them other names than
     their `__name__`, which lambdas need. If saving fails, an older file at `path` is untouched.
+    Of the ranks of a trainer with a communicator, only rank 0 writes.
     """
     import safetensors.numpy
 
     if isinstance(thing, str | os.PathLike):
         raise TypeError("save takes the thing first and the path second")
+    if any(isinstance(part, Trainer) and part.rank for _, part in parts(thing)):
+        return
     data, arrays = ag.to_data(thing, KNOWN, custom)
     structure = json.dumps(data, separators=(",", ":"), allow_nan=False)
     metadata = {"format": FORMAT, "version": str(VERSION), "structure": structure}
     metadata["sha256"] = _checksum(structure, arrays)
-    _write_atomically(path, safetensors.numpy.save(arrays, metadata))
+    write_atomically(path, safetensors.numpy.save(arrays, metadata))
 
 
 def load(path: Path, custom: Any = None) -> Any:
@@ -111,7 +114,7 @@ def _checksum(structure: str, arrays: Mapping[str, ag.Array]) -> str:
     return digest.hexdigest()
 
 
-def _write_atomically(path: Path, contents: bytes) -> None:
+def write_atomically(path: Path, contents: bytes) -> None:
     # Not safetensors' own writer, whose files only their owner can read.
     target = os.path.realpath(path)  # a link keeps pointing at the file
     if os.path.exists(target) and not os.path.isfile(target):

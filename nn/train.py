@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -19,21 +20,33 @@ from nn.optim import Adam, Optimizer, trainable_variables, vanished
 from nn.scoring import Loss, Scorer, apply_loss, named_loss, named_metrics, placeholders
 from nn.steps import Step
 from nn.stopping import Stopping
+from nn.team import Ranks, Team, team_of
 
 #: Mean losses of the epochs that have just ended.
 Epochs: TypeAlias = Iterator[list[float]]
+Method = TypeVar("Method", bound=Callable[..., Any])
 _UNLIMITED = sys.maxsize
+
+
+def _as_a_team(method: Method) -> Method:
+    @functools.wraps(method)
+    def together(trainer: Trainer, *arguments: Any, **options: Any) -> Any:
+        with trainer._team.together():
+            return method(trainer, *arguments, **options)
+
+    return cast(Method, together)
 
 
 class Trainer:
     """Trains `model` to lower `loss`. `seed` fixes the shuffling.
 
     `l1` and `l2` are the strengths of penalties on the weight matrices. The losses that a trainer
-    reports leave them out.
+    reports leave them out. With an MPI `communicator`, its ranks train one model together: each
+    passes its own shard of the data to `fit`, and `batch_size` counts the rows of all.
     """
 
-    # In a slot, so that compiled code is no part of what is copied or saved.
-    __slots__ = ("__dict__", "__weakref__", "_compiled")
+    # In slots, so that compiled code and the communicator are no part of what is copied or saved.
+    __slots__ = ("__dict__", "__weakref__", "_compiled", "_joined")
     _compiled: _Compiled
 
     def __init__(
@@ -45,6 +58,7 @@ class Trainer:
         *,
         l1: float = 0.0,
         l2: float = 0.0,
+        communicator: Any = None,
     ) -> None:
         if not isinstance(model, Module):
             raise TypeError(f"the model must be an nn.Module, not {model!r:.80}")
@@ -58,6 +72,27 @@ class Trainer:
         self.batches = Batches(seed)
         self.streams: list[ag.Variable] = []  # the states of the training graph's random nodes
         self.history = History()  # of all fits together
+        self.communicator = communicator
+
+    @property
+    def communicator(self) -> Any:
+        """It is not saved: assign it again to a trainer that was loaded."""
+        return self._team.communicator
+
+    @communicator.setter
+    def communicator(self, communicator: Any) -> None:
+        self._joined = team_of(communicator)
+        with contextlib.suppress(AttributeError):
+            del self._compiled
+
+    @property
+    def rank(self) -> int:
+        """This process's number in the communicator; 0 without one. Rank 0 reports and saves."""
+        return self._team.rank
+
+    @property
+    def _team(self) -> Team:
+        return getattr(self, "_joined", None) or Team()
 
     @property
     def l1(self) -> float:
@@ -75,6 +110,7 @@ class Trainer:
     def l2(self, strength: float) -> None:
         self.strengths["l2"].value = checks.number(strength, "l2")
 
+    @_as_a_team
     def fit(
         self,
         x: Any,
@@ -112,13 +148,28 @@ class Trainer:
         if callback is not None and not callable(callback):
             raise TypeError(f"callback must be a function, not {callback!r:.80}")
         watched = validation is not None or callback is not None or stopping.has_rules
+        team, parameters = self._team, self.model.parameters().values()
+        if y is None and team.size > 1:
+            raise TypeError("with a communicator, fit takes this rank's shard as arrays x and y")
+        team.agree(
+            {
+                "epochs and steps": (epochs, steps),
+                "batch_size and shuffle": (batch_size, shuffle),
+                "the stopping rules": (target_loss, patience, min_improvement),
+                "having validation and a callback": (validation is not None, callback is not None),
+                "having weights": sample_weights is not None or class_weights is not None,
+                "the metrics": list(metrics),
+                "the model's parameters": [(x.shape, x.dtype) for x in parameters],
+            }
+        )
+        team.follow_leader(parameters)
 
         if y is None:
             total = _check_stream(x, epochs, steps, sample_weights)
         else:
             data = self._training_data(x, y, sample_weights, class_weights)
-            size = len(data.x) if batch_size is None else checks.count(batch_size, "batch_size")
-            self.batches.arrange(len(data.x), min(size, len(data.x)), bool(shuffle))
+            size = None if batch_size is None else checks.count(batch_size, "batch_size")
+            team.arrange(self.batches, len(data.x), size, bool(shuffle))
             first, later = self.batches.left_in_epoch, self.batches.per_epoch
             total = min(steps, max(0, first + (epochs - 1) * later))
             if later == 1 and validation is None:
@@ -126,17 +177,17 @@ class Trainer:
         held_out = self._held_out(validation, metrics)
 
         history = History()
-        with contextlib.closing(Progress(progress, total)) as bar:
+        with contextlib.closing(Progress(progress and team.rank == 0, total)) as bar:
             if y is None:
                 source = self._stream_epochs(x, epochs, steps, class_weights, bar)
             else:
                 source = self._array_epochs(data, total or 0, watched, bar)
             for means in source:
-                scores = {} if held_out is None else self._scores(held_out, metrics)
+                scores = {} if held_out is None else self._scores(held_out, metrics, team)
                 history.record(means, scores)
                 self.history.record(means, scores)
                 history.stopped = stopping.reason(self.model, history)
-                if callback is not None and _is_true(callback(self, history)):
+                if callback is not None and any(team.gather(_is_true(callback(self, history)))):
                     history.stopped = history.stopped or "callback"
                 if history.stopped:
                     break
@@ -146,7 +197,7 @@ class Trainer:
 
     def evaluate(self, x: Any, y: Any, metrics: Any = (), weights: Any = None) -> dict[str, float]:
         """The "loss" and each of `metrics` on this data, with dropout off."""
-        return self._scores(checked_data(self.model, x, y, weights), named_metrics(metrics))
+        return self._scores(checked_data(self.model, x, y, weights), named_metrics(metrics), Team())
 
     def objective(
         self, x: ag.Node, y: ag.Node, weights: ag.Node | None = None
@@ -180,9 +231,10 @@ class Trainer:
     def _training_data(self, x: Any, y: Any, weights: Any, class_weights: Any) -> Data:
         data = checked_data(self.model, x, y, weights, class_weights)
         if data.weights is not None:
-            if not data.weights.any():
+            total, rows = np.sum(self._team.gather((data.weights.sum(), len(data.x))), axis=0)
+            if not total:
                 raise ValueError("every row has the weight 0")
-            data = data._replace(weights=data.weights / data.weights.mean())
+            data = data._replace(weights=data.weights / (total / rows))
         self._scorer(data, {}).check_targets(data.y, "y")
         if self.model.columns is None and (names := column_names(x)):
             self.model.columns = names
@@ -267,9 +319,14 @@ class Trainer:
         rows = ag.placeholder((None,), "int64", "rows") if gather else None
         batch = [whole if rows is None else whole[rows] for whole in inputs]
         objective, loss = self._with_own_streams(self.objective(*batch))
+        team, counter = self._team, self.optimizer.steps
+        if isinstance(team, Ranks):
+            from nn.shared_step import SharedStep  # it imports mpi4py
+
+            return SharedStep(team, inputs, rows, objective, loss, self.updates, counter)
         updates = self.updates(objective)
         function = ag.function(inputs if rows is None else [*inputs, rows], loss, updates)
-        return Step(function, rows, [*updates, *self.streams], self.optimizer.steps)
+        return Step(function, rows, [*updates, *self.streams], counter)
 
     def _with_own_streams(self, nodes: Any) -> Any:
         """The graph on the trainer's random streams, which outlast rebuilding and saving."""
@@ -284,9 +341,10 @@ class Trainer:
             scorers[key] = Scorer(self.model, {"loss": self.loss, **metrics}, data)
         return scorers[key]
 
-    def _scores(self, data: Data, metrics: Mapping[str, Loss]) -> dict[str, float]:
-        outputs = [self.model.predict(block) for _, block in blocks(data.x, 2**22)]
-        return self._scorer(data, metrics)(np.concatenate(outputs), data)
+    def _scores(self, data: Data, metrics: Mapping[str, Loss], team: Team) -> dict[str, float]:
+        outputs = np.concatenate([self.model.predict(block) for _, block in blocks(data.x, 2**22)])
+        shards = zip(*team.gather([outputs, *data.arrays[1:]]), strict=True)
+        return self._scorer(data, metrics)(*map(np.concatenate, shards))
 
 
 class _Compiled:

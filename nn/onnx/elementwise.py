@@ -1,0 +1,186 @@
+"""Elementwise ops in ONNX. A rule maps the operands' tensors to the result's.
+
+ONNX lacks some of these functions, and ONNX Runtime has others in float32 only. Those are written
+out in forms that keep their precision.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from nn.onnx.writer import Tensor
+
+Rule: TypeAlias = Callable[..., Tensor]
+
+
+def _native(kind: str, wrapping: bool = False) -> Rule:
+    def rule(*operands: Tensor) -> Tensor:
+        first, *rest = [x.widened(wrapping=wrapping) for x in operands]
+        return first.op(kind, *rest)
+
+    return rule
+
+
+def _in_float64(kind: str, spelled_out: Rule) -> Rule:
+    return lambda x: x.op(kind) if x.dtype == "float32" else spelled_out(x)
+
+
+def _rounding(kind: str) -> Rule:
+    return lambda x: x.op(kind) if x.dtype.kind == "f" else x
+
+
+def _bitwise(kind: str) -> Rule:
+    return lambda x, y: x.op(kind if x.dtype == "bool" else f"Bitwise{kind}", y)
+
+
+def _log1p(x: Tensor) -> Tensor:
+    # The quotient makes up for the digits of x that the sum rounds away.
+    total = x + 1
+    return (total.equals(1) | x.equals(np.inf)).choose(x, total.op("Log") * (x / (total - 1)))
+
+
+def _expm1(x: Tensor) -> Tensor:
+    return (x * 0.5).op("Tanh") * (x.op("Exp") + 1)
+
+
+def _erf(x: Tensor) -> Tensor:
+    """The defining integral, by Gaussian quadrature. Past 6, erf is 1 in float64."""
+    points, weights = (half[20:] for half in np.polynomial.legendre.leggauss(40))
+    x = x.maximum(-6).minimum(6)
+    heights = ((x * x).flat().op("Unsqueeze", [1]) * -(points**2)).op("Exp")
+    mean = (heights * weights).op("ReduceSum", [1], keepdims=0).reshape(x.shape())
+    return x * mean * (2 / math.sqrt(math.pi))
+
+
+def _hypot(x: Tensor, y: Tensor) -> Tensor:
+    large, small = abs(x).maximum(abs(y)), abs(x).minimum(abs(y))
+    ratio = large.equals(small).choose(1, small / large)
+    return large * (ratio * ratio + 1).op("Sqrt")
+
+
+def _arctan(x: Tensor) -> Tensor:
+    if x.dtype == "float32":
+        return x.op("Atan")
+    # What the float32 angle misses is so small that it equals its own tangent.
+    angle, x = x.cast("float32").op("Atan").cast(x.dtype), x.maximum(-1e300).minimum(1e300)
+    sine, cosine = angle.op("Sin"), angle.op("Cos")
+    return angle + (x * cosine - sine) / (cosine + x * sine)
+
+
+def _has_minus_sign(x: Tensor) -> Tensor:
+    return (x < 0) | (x.like(1) / x < 0)
+
+
+def _signed(size: Tensor, like: Tensor) -> Tensor:
+    return _has_minus_sign(like).choose(-size, size)
+
+
+def _arctan2(y: Tensor, x: Tensor) -> Tensor:
+    tied = abs(x).equals(abs(y))  # 0 / 0 and inf / inf have angles too
+    acute = _arctan(tied.choose(abs(y).op("Sign"), abs(y / x)))
+    return _signed(_has_minus_sign(x).choose(-acute + math.pi, acute), y)
+
+
+def _other_leg(x: Tensor) -> Tensor:
+    return ((-x + 1) * (x + 1)).op("Sqrt")
+
+
+def _sinh(x: Tensor) -> Tensor:
+    return x.op("Tanh") * _cosh(x)
+
+
+def _cosh(x: Tensor) -> Tensor:
+    root = (abs(x) * 0.5).op("Exp")  # exp(x) itself overflows a little before cosh does
+    return root * 0.5 * root + (-abs(x)).op("Exp") * 0.5
+
+
+def _arcsinh(x: Tensor) -> Tensor:
+    size = abs(x)
+    near = _log1p(size + size * size / ((size * size + 1).op("Sqrt") + 1))
+    return _signed(_or_log_of_double(size, near), x)
+
+
+def _arccosh(x: Tensor) -> Tensor:
+    return _or_log_of_double(x, _log1p(x - 1 + (x - 1).op("Sqrt") * (x + 1).op("Sqrt")))
+
+
+def _or_log_of_double(x: Tensor, near: Tensor) -> Tensor:
+    """Both inverse hyperbolic functions approach log(2x), which cannot overflow."""
+    return (x > 1e9).choose(x.op("Log") + math.log(2), near)
+
+
+def _mod(x: Tensor, y: Tensor) -> Tensor:
+    if x.dtype.kind != "f":
+        return x.op("Mod", y.equals(0).choose(1, y))
+    rest = x.op("Mod", y, fmod=1)
+    return (~rest.equals(0) & ((rest < 0) ^ (y < 0))).choose(rest + y, rest)
+
+
+def _floor_divide(x: Tensor, y: Tensor) -> Tensor:
+    if x.dtype.kind == "f":
+        rest = x.op("Mod", y, fmod=1)
+        exact, quotient, by_zero = rest.equals(0), ((x - rest) / y).op("Round"), x / y
+    else:
+        quotient, by_zero = x / y.equals(0).choose(1, y), x.like(0)
+        exact = (quotient * y).equals(x)
+    rounded_up = ~exact & ((x < 0) ^ (y < 0))
+    return y.equals(0).choose(by_zero, quotient - rounded_up.cast(x.dtype))
+
+
+def _right_shift(x: Tensor, count: Tensor) -> Tensor:
+    """ONNX shifts unsigned numbers only, so a negative one is inverted before and after."""
+    negative, count = x < 0, count.cast("uint64")
+    bits = negative.choose(~x, x).cast("uint64")
+    shifted = (count < 64).choose(bits.op("BitShift", count, direction="RIGHT"), 0).cast(x.dtype)
+    return negative.choose(~shifted, shifted)
+
+
+RULES: dict[str, Rule] = {
+    **{name: _native(name) for name in ["Exp", "Log", "Sin", "Cos", "Tanh", "Sqrt", "Sigmoid"]},
+    **{name: _native(name) for name in ["Abs", "Sign", "Equal", "Less", "Greater"]},
+    "Add": _native("Add", wrapping=True),
+    "Subtract": _native("Sub", wrapping=True),
+    "Multiply": _native("Mul", wrapping=True),
+    "Negative": _native("Neg", wrapping=True),
+    "Power": _native("Pow", wrapping=True),
+    "Divide": _native("Div"),
+    "Maximum": _native("Max"),
+    "Minimum": _native("Min"),
+    "LessEqual": _native("LessOrEqual"),
+    "GreaterEqual": _native("GreaterOrEqual"),
+    "NotEqual": lambda x, y: ~x.equals(y),
+    "ReLU": lambda x: x.op("Relu") if x.dtype.kind == "f" else x.widened().maximum(0),
+    "Softplus": _in_float64("Softplus", lambda x: x.maximum(0) + _log1p((-abs(x)).op("Exp"))),
+    "Floor": _rounding("Floor"),
+    "Ceil": _rounding("Ceil"),
+    "Rint": _rounding("Round"),
+    "Mod": _mod,
+    "FloorDivide": _floor_divide,
+    "Where": Tensor.choose,
+    "Chain": lambda grad, slope: grad.equals(0).choose(0, grad * slope),
+    "BitwiseAnd": _bitwise("And"),
+    "BitwiseOr": _bitwise("Or"),
+    "BitwiseXor": _bitwise("Xor"),
+    "Invert": lambda x: ~x,
+    "RightShift": _right_shift,
+    "Log1p": _log1p,
+    "Expm1": _expm1,
+    "Log2": lambda x: x.op("Log") / math.log(2),
+    "Log10": lambda x: x.op("Log") / math.log(10),
+    "Erf": _in_float64("Erf", _erf),
+    "Hypot": _hypot,
+    "Tan": _in_float64("Tan", lambda x: x.op("Sin") / x.op("Cos")),
+    "ArcTan": _arctan,
+    "ArcTan2": _arctan2,
+    "ArcSin": _in_float64("Asin", lambda x: _arctan2(x, _other_leg(x))),
+    "ArcCos": _in_float64("Acos", lambda x: _arctan2(_other_leg(x), x)),
+    "Sinh": _in_float64("Sinh", _sinh),
+    "Cosh": _in_float64("Cosh", _cosh),
+    "ArcSinh": _in_float64("Asinh", _arcsinh),
+    "ArcCosh": _in_float64("Acosh", _arccosh),
+    "ArcTanh": _in_float64("Atanh", lambda x: (_log1p(x) - _log1p(-x)) * 0.5),
+}
