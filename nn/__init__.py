@@ -1,5 +1,8 @@
 """Feedforward networks, their training and their drawings, as a thin layer on autograd."""
 
+import importlib
+import typing
+
 from nn import _install  # first, because it explains why the imports below would fail
 
 # isort: split
@@ -25,9 +28,20 @@ from nn.losses import (
 from nn.mixture import GaussianMixture, mixture_nll
 from nn.models import MLP, Sequential
 from nn.module import Module
+from nn.onnx import to_onnx
 from nn.optim import SGD, Adadelta, Adagrad, Adam, AdamW, Optimizer, RMSProp
 from nn.regions import count_regions
 from nn.schedules import CompoundDecay, CosineDecay, ExponentialDecay, InverseTimeDecay, Schedule
 from nn.steps import DivergenceError
 from nn.storage import load, save
 from nn.train import Trainer
+
+if typing.TYPE_CHECKING:
+    from nn import estimators
+else:
+
+    def __getattr__(name):
+        """`nn.estimators` imports scikit-learn, so it is loaded on first use."""
+        if name == "estimators":
+            return importlib.import_module("nn.estimators")
+        raise AttributeError(f"module 'nn' has no attribute {name!r}")

@@ -24,6 +24,10 @@ class Data(NamedTuple):
     def arrays(self) -> tuple[ag.Array, ...]:
         return (self.x, self.y) if self.weights is None else (self.x, self.y, self.weights)
 
+    def rows(self, numbers: ag.Array) -> Data:
+        weights = None if self.weights is None else self.weights[numbers]
+        return Data(self.x[numbers], self.y[numbers], weights)
+
     @property
     def signature(self) -> tuple[Any, ...]:
         """All that a graph needs to know about this data."""
@@ -40,7 +44,7 @@ def checked_data(
     if len(inputs) != len(targets):
         raise ValueError(f"x{of} has {len(inputs)} rows, but y has {len(targets)}")
     if weights is not None:
-        weights = _checked_weights(weights, f"sample_weights{of}")
+        weights = checked_weights(weights, f"sample_weights{of}")
         if len(weights) != len(inputs):
             raise ValueError(f"x{of} has {len(inputs)} rows, but there are {len(weights)} weights")
     if class_weights is not None:
@@ -76,7 +80,7 @@ def blocks(array: ag.Array, entries: int = _BLOCK_ENTRIES) -> Iterator[tuple[int
     return ((start, array[start : start + rows]) for start in range(0, len(array), rows))
 
 
-def _checked_weights(value: Any, what: str) -> ag.Array:
+def checked_weights(value: Any, what: str) -> ag.Array:
     weights = finite_rows(value, "float32", what).astype(np.float64)
     if weights.ndim != 1:
         raise ValueError(f"{what} must be a vector, but has the shape {weights.shape}")
@@ -92,10 +96,10 @@ def _weights_by_class(targets: ag.Array, class_weights: Any) -> ag.Array:
         labels, given = list(class_weights), list(class_weights.values())
         if not all(isinstance(label, int | np.integer) and label >= 0 for label in labels):
             raise ValueError(f"the keys of class_weights are labels from 0 up, not {labels}")
-        change = _checked_weights(given, "class_weights") - 1
+        change = checked_weights(given, "class_weights") - 1
         shares = rows == labels if rows.shape[1] == 1 else rows[:, labels]
         return np.asarray(1 + shares @ change)
-    table = _checked_weights(class_weights, "class_weights")
+    table = checked_weights(class_weights, "class_weights")
     if rows.shape[1] == 1:
         known = np.isin(rows[:, 0], np.arange(len(table)))
         if not known.all():

@@ -1,0 +1,103 @@
+"""A `Trainer` with scikit-learn's objective, optimisers and order of rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+import autograd as ag
+from nn.data import Batches, Data
+from nn.estimators.objective import Objective, per_row
+from nn.history import History
+from nn.losses import l2_penalty
+from nn.module import Module
+from nn.optim import Adam, Optimizer, Updates, vanished
+from nn.train import Trainer
+
+
+class PlainEpsilonAdam(Adam):
+    """Adam that adds eps to the root of the average before its correction, not after."""
+
+    def _corrected(self, age: ag.Node) -> tuple[ag.Node, ag.Node]:
+        return super()._corrected(age)[0], ag.constant(self.eps)
+
+
+class Reshuffled(Batches):
+    """Each epoch shuffles the order of the one before, with a `RandomState`."""
+
+    def restart(self, random: np.random.RandomState, rows: int) -> None:
+        self._random, self._latest = random, np.arange(rows)
+        self._drawn: ag.Array | None = None
+        self.pending = self.pending[:0]
+
+    def _order(self, epochs: int) -> ag.Array:
+        # An epoch that is undone and made again must get the same order. Keeping it until the
+        # epoch has ended is cheaper than saving the generator's state each time.
+        if self._drawn is None:
+            shuffled = self._random.permutation(self.rows) if self.shuffle else slice(None)
+            self._drawn = self._latest = self._latest[shuffled]
+        return self._drawn
+
+    def end_epoch(self) -> None:
+        self._drawn = None
+
+
+class EstimatorTrainer(Trainer):
+    """It takes data that the estimator has checked, and has one graph for any alpha, even 0."""
+
+    batches: Reshuffled
+
+    def __init__(self, model: Module, goal: Objective, optimizer: Optimizer) -> None:
+        super().__init__(model, goal.loss, optimizer, seed=0)
+        self.goal, self.batches = goal, Reshuffled(0)
+        self.alpha = ag.variable(0.0, name="alpha", trainable=False)
+
+    def train(
+        self,
+        data: Data,
+        epochs: int,
+        batch_size: int,
+        shuffle: bool,
+        random: np.random.RandomState,
+        should_stop: Callable[[float], bool],
+    ) -> None:
+        """Make epochs, and pass each one's loss to `should_stop`."""
+
+        def after_epoch(trainer: Trainer, history: History) -> bool:
+            self.batches.end_epoch()
+            return should_stop(history.loss[-1])
+
+        self.batches.restart(random, len(data.y))
+        options: dict[str, Any] = {"progress": False, "callback": after_epoch}
+        if scipy.sparse.issparse(data.x):
+            self.batches.arrange(len(data.y), batch_size, shuffle)
+            self.fit(lambda: self._densified(data), epochs=epochs, **options)
+        else:
+            x, y, weights = data
+            self.fit(x, y, epochs, batch_size, shuffle, sample_weights=weights, **options)
+
+    def _densified(self, data: Data) -> Iterator[Data]:
+        for block in self.batches.take(self.batches.per_epoch):
+            for rows in block:
+                batch: Any = data.rows(rows)
+                yield batch._replace(x=batch.x.toarray())
+
+    def objective(
+        self, x: ag.Node, y: ag.Node, weights: ag.Node | None = None
+    ) -> tuple[ag.Node, ag.Node]:
+        loss = self.goal.mean_loss(self.model(x, training=True), y, weights)
+        strength = ag.cast(self.alpha, loss.dtype) / 2 * per_row(y, weights, loss.dtype)
+        return self.goal.penalised(loss, strength * l2_penalty(self.model))
+
+    def updates(self, objective: ag.Node) -> Updates:
+        updates = super().updates(objective)
+        return updates | {x: vanished(updates[x]) for x in updates if x.trainable}
+
+    def _training_data(self, x: Any, y: Any, weights: Any, class_weights: Any) -> Data:
+        return Data(x, y, weights)
+
+    def _checked_tuple(self, given: Any, name: str, class_weights: Any = None) -> Data:
+        return Data(*given)

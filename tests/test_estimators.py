@@ -1,0 +1,342 @@
+"""The estimators follow scikit-learn's, and add to them."""
+
+import pickle
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import neural_network
+from sklearn.base import clone
+from sklearn.datasets import load_diabetes, load_digits
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    parametrize_with_checks,
+)
+
+import autograd as ag
+import nn
+from autograd.compiler.run import code
+from nn.estimators import MLPClassifier, MLPRegressor
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(90, 4))
+SCORES = X @ rng.normal(size=(4, 3)) + rng.normal(0, 0.3, (90, 3))
+WEIGHTS = rng.uniform(0, 3, 90)
+LABELS = np.array(["ant", "bee", "cat"])[SCORES.argmax(axis=1)]
+TASKS = {
+    "multiclass": (MLPClassifier, LABELS, {}),
+    "binary": (MLPClassifier, np.where(SCORES[:, 0] > 0, 7, -2), {}),
+    "multilabel": (MLPClassifier, (SCORES > 0).astype(int), {}),
+    "regression": (MLPRegressor, SCORES[:, 0], {}),
+    "multioutput": (MLPRegressor, SCORES, {}),
+    "poisson": (MLPRegressor, rng.poisson(np.exp(SCORES[:, :2] / 3)), {"loss": "poisson"}),
+}
+SMALL = {"hidden_layer_sizes": (6,), "batch_size": 32, "max_iter": 8, "random_state": 1}
+
+
+def both(task, **options):
+    kind, y, needed = TASKS[task]
+    options = SMALL | {"alpha": 0.1, "learning_rate_init": 0.02} | needed | options
+    return kind(**options), getattr(neural_network, kind.__name__)(**options), y
+
+
+def assert_same_weights(ours, theirs, tolerance=1e-9):
+    pairs = zip(ours.coefs_ + ours.intercepts_, theirs.coefs_ + theirs.intercepts_, strict=True)
+    for mine, expected in pairs:
+        assert_allclose(mine, expected, rtol=0, atol=tolerance, strict=True)
+
+
+def assert_same_fit(ours, theirs):
+    assert_same_weights(ours, theirs)
+    for name in [name for name in vars(theirs) if name.endswith("_") and name[0] != "_"]:
+        mine, expected = getattr(ours, name), getattr(theirs, name)
+        if "loss" in name or "score" in name:
+            assert mine == pytest.approx(expected, abs=1e-9), name
+        elif name not in ("coefs_", "intercepts_"):
+            assert_array_equal(mine, expected, name)
+    for method in ["predict", "predict_proba", "predict_log_proba"]:
+        if hasattr(theirs, method):
+            mine, expected = getattr(ours, method)(X), getattr(theirs, method)(X)
+            assert mine.dtype == expected.dtype and mine == pytest.approx(expected, abs=1e-8)
+
+
+@parametrize_with_checks([MLPClassifier(), MLPRegressor()])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("kind", [MLPClassifier, MLPRegressor])
+def test_column_names_are_checked(kind):
+    check_dataframe_column_names_consistency(kind.__name__, kind(max_iter=3))
+
+
+@pytest.mark.parametrize("kind", [MLPClassifier, MLPRegressor])
+def test_parameters_and_defaults(kind):
+    theirs = getattr(neural_network, kind.__name__)
+    assert theirs().get_params().items() <= kind().get_params().items()
+    assert theirs("a", "b").get_params().items() <= kind("a", "b").get_params().items()
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
+@pytest.mark.parametrize("task", TASKS)
+def test_equal_seeds_give_scikit_learns_fit(task, weights):
+    ours, theirs, y = both(task)
+    assert_same_fit(ours.fit(X, y, weights), theirs.fit(X, y, weights))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"activation": "logistic", "hidden_layer_sizes": (5, 3)},
+        {"activation": "tanh", "shuffle": False, "epsilon": 0.01, "beta_1": 0.5, "beta_2": 0.9},
+        {"activation": "identity", "hidden_layer_sizes": 6, "batch_size": "auto"},
+        {"hidden_layer_sizes": (), "batch_size": 30},
+        {"max_iter": 200, "tol": 0.01, "n_iter_no_change": 2},
+        {"solver": "sgd", "learning_rate": "invscaling", "power_t": 0.2},
+        {"solver": "sgd", "learning_rate": "adaptive", "max_iter": 200, "tol": 0.05},
+        {"solver": "sgd", "nesterovs_momentum": False, "momentum": 1, "n_iter_no_change": np.inf},
+        {"solver": "sgd", "momentum": 0},
+    ],
+    ids=str,
+)
+def test_options_mean_the_same(options):
+    ours, theirs, y = both("multiclass", **options)
+    assert_same_fit(ours.fit(X, y), theirs.fit(X, y))
+
+
+@pytest.mark.parametrize("task", ["multiclass", "binary", "multilabel", "multioutput"])
+def test_early_stopping(task):
+    ours, theirs, y = both(task, early_stopping=True, max_iter=200, tol=0.01, n_iter_no_change=3)
+    assert_same_fit(ours.fit(X, y, WEIGHTS), theirs.fit(X, y, WEIGHTS))
+    assert len(ours.validation_loss_curve_) == ours.n_iter_ < 200
+
+
+@pytest.mark.parametrize("task", ["multiclass", "multilabel", "regression", "poisson"])
+def test_lbfgs(task):
+    ours, theirs, y = both(task, solver="lbfgs")
+    with pytest.warns(ConvergenceWarning, match="lbfgs"):
+        ours.fit(X, y, WEIGHTS)
+    assert_same_fit(ours, theirs.fit(X, y, WEIGHTS))
+    assert not hasattr(ours, "partial_fit")
+
+
+def test_partial_fit_on_batches_of_one_class():
+    ours, theirs, y = both("multiclass", batch_size="auto")
+    for label in ["bee", "ant", "cat", "bee"]:
+        for estimator in (ours, theirs):
+            estimator.partial_fit(X[y == label], y[y == label], classes=["cat", "ant", "bee"])
+        ours = pickle.loads(pickle.dumps(ours))
+    assert_same_fit(ours, theirs)
+
+
+def test_warm_start():
+    ours, theirs, y = both("regression", warm_start=True)
+    for estimator in (ours, theirs):
+        estimator.fit(X, y).set_params(alpha=1.0).fit(X[:50], y[:50]).partial_fit(X, y)
+    assert_same_fit(ours, theirs)
+
+
+@pytest.mark.parametrize("solver", ["adam", "lbfgs"])
+def test_sparse_input_is_never_dense_as_a_whole(solver, monkeypatch):
+    dense, _, y = both("multiclass", solver=solver, early_stopping=True)
+    sparse, sizes, toarray = clone(dense), [], scipy.sparse.csr_array.toarray
+    monkeypatch.setattr(nn.estimators.network, "_BLOCK_ENTRIES", 32 * 4)
+    monkeypatch.setattr(
+        scipy.sparse.csr_array, "toarray", lambda x: sizes.append(x.shape[0]) or toarray(x)
+    )
+    sparse.fit(scipy.sparse.csc_array(X), y, WEIGHTS)
+    assert_same_weights(sparse, dense.fit(X, y, WEIGHTS))
+    assert_allclose(sparse.predict_proba(scipy.sparse.coo_array(X)), dense.predict_proba(X))
+    assert max(sizes) == 32
+
+
+@pytest.mark.parametrize("solver", ["adam", "lbfgs"])
+def test_float32_only_for_float32_input(solver):
+    single = X.astype("float32")
+    estimator = MLPRegressor(solver=solver, **SMALL).fit(single, SCORES)
+    assert estimator.coefs_[0].dtype == estimator.predict(single).dtype == "float32"
+    (first, second), (offset, last) = estimator.coefs_, estimator.intercepts_
+    expected = np.maximum(X @ first + offset, 0) @ second + last
+    assert_allclose(estimator.predict(X), expected, rtol=1e-12, strict=True)
+    assert estimator.fit(X.astype(int), SCORES).coefs_[0].dtype == "float64"
+
+
+@pytest.mark.parametrize(
+    ("load", "kind"), [(load_digits, MLPClassifier), (load_diabetes, MLPRegressor)]
+)
+def test_held_out_scores(load, kind):
+    x, x_test, y, y_test = train_test_split(*load(return_X_y=True), random_state=0)
+    options = {"random_state": 0, "max_iter": 40, "learning_rate_init": 0.01}
+    theirs = getattr(neural_network, kind.__name__)(**options).fit(x, y).score(x_test, y_test)
+    assert kind(**options).fit(x, y).score(x_test, y_test) == pytest.approx(theirs, abs=1e-6)
+
+
+def test_assigned_and_edited_weights_are_used():
+    estimator = MLPRegressor(**SMALL).fit(X, SCORES[:, 0])
+    estimator.coefs_[1] = np.zeros((6, 1))
+    estimator.intercepts_[1][:] = 3
+    assert_array_equal(estimator.predict(X), 3)
+    copy = pickle.loads(pickle.dumps(estimator))
+    copy.intercepts_[1] += 1
+    assert_array_equal(copy.model_.predict(X), 4)
+
+
+def test_activations_per_layer_and_hidden_activations():
+    options = SMALL | {
+        "hidden_layer_sizes": (6, 5, 4),
+        "activation": ["logistic", ag.sin, nn.PReLU()],
+    }
+    estimator = MLPClassifier(**options).fit(X, LABELS)
+    first, second, third = estimator.hidden_activations(X)
+    (w1, w2, *_), (b1, b2, *_) = estimator.coefs_, estimator.intercepts_
+    assert_allclose(first, 1 / (1 + np.exp(-X @ w1 - b1)))
+    assert_allclose(second, np.sin(first @ w2 + b2))
+    assert third.shape == (90, 4)
+    assert estimator.activation[2].slope.value == 0.25  # a parameter is never trained itself
+
+
+def test_dropout():
+    heavy, again, light = (
+        MLPClassifier(dropout=p, **SMALL).fit(X, LABELS) for p in (0.8, 0.8, 0.01)
+    )
+    assert heavy.loss_curve_ == again.loss_curve_
+    assert heavy.loss_ > light.loss_
+    assert_array_equal(heavy.predict_proba(X), heavy.predict_proba(X))
+
+
+def test_class_weights():
+    y = np.where(SCORES[:, 0] > np.quantile(SCORES[:, 0], 0.8), "rare", "common")
+    options = SMALL | {"batch_size": "auto"}
+    balanced = MLPClassifier(class_weight="balanced", **options).fit(X, y)
+    weighted = MLPClassifier(**options).fit(X, y, np.where(y == "rare", 2.5, 0.625))
+    assert_same_weights(balanced, weighted)
+    # In a batch of one class, the weight must not cancel itself.
+    first = [
+        MLPClassifier(class_weight=weight, alpha=0, **options).partial_fit(
+            X[:1], ["rare"], classes=y
+        )
+        for weight in (None, {"rare": 3})
+    ]
+    assert first[1].loss_ == pytest.approx(3 * first[0].loss_)
+
+
+def test_a_batch_with_no_weight_is_harmless():
+    estimator = MLPRegressor(shuffle=False, **SMALL).fit(X, SCORES, np.arange(90) >= 32)
+    assert np.isfinite(estimator.loss_curve_).all()
+
+
+@pytest.mark.parametrize("task", ["multiclass", "multilabel"])
+def test_brier_loss(task):
+    y = TASKS[task][1]
+    estimator = MLPClassifier(loss="brier", **SMALL).fit(X, y, X_val=X, y_val=y)
+    errors = estimator.predict_proba(X) - (y if y.ndim == 2 else y[:, None] == estimator.classes_)
+    assert estimator.validation_loss_curve_[-1] == pytest.approx((errors**2).sum(axis=1).mean())
+
+
+def test_regression_losses_find_their_statistic():
+    y, nothing = np.arange(11.0) ** 3 / 100, np.zeros((11, 1))
+
+    def upper_quartile(output, target):
+        return ag.mean(ag.maximum(0.75 * (target - output), 0.25 * (output - target)))
+
+    for loss, expected in [("absolute_error", 1.25), (upper_quartile, 5.12), ("huber", 1.35)]:
+        estimator = MLPRegressor(loss, (), solver="lbfgs", random_state=0).fit(nothing, y)
+        assert estimator.predict(nothing)[0] == pytest.approx(expected, abs=0.01)
+
+
+def test_a_validation_set_of_ones_own():
+    options = SMALL | {"max_iter": 60, "learning_rate_init": 0.05, "n_iter_no_change": 3}
+    held_out = {"X_val": X[60:], "y_val": LABELS[60:], "sample_weight_val": WEIGHTS[60:]}
+    watched = MLPClassifier(**options).fit(X[:60], LABELS[:60], **held_out)
+    assert_same_weights(watched, MLPClassifier(**options).fit(X[:60], LABELS[:60]))
+    assert watched.validation_scores_[-1] == pytest.approx(watched.score(*held_out.values()))
+    stopped = MLPClassifier(early_stopping=True, **options).fit(X[:60], LABELS[:60], **held_out)
+    assert stopped.t_ == 60 * stopped.n_iter_ and stopped.n_iter_ < watched.n_iter_
+    assert stopped.score(*held_out.values()) == pytest.approx(max(stopped.validation_scores_))
+
+
+def test_grid_search_of_a_pipeline_in_two_processes():
+    table = pd.DataFrame(X, columns=list("abcd"))
+    grid = {"mlpclassifier__learning_rate_init": [1e-4, 0.05]}
+    results = []
+    for estimator in both("multiclass")[:2]:
+        pipeline = make_pipeline(StandardScaler().set_output(transform="pandas"), estimator)
+        results.append(GridSearchCV(pipeline, grid, cv=2, n_jobs=2).fit(table, LABELS))
+    ours, theirs = (search.cv_results_["mean_test_score"] for search in results)
+    assert_allclose(ours, theirs)
+    assert results[0].best_estimator_[-1].model_.columns == tuple("abcd")
+
+
+@pytest.mark.parametrize("solver", ["adam", "sgd", "lbfgs"])
+def test_a_search_over_rates_and_penalties_compiles_once(solver, monkeypatch):
+    emitted, emit = [], code.emit_kernel
+    monkeypatch.setattr(code, "emit_kernel", lambda *form: emitted.append(form) or emit(*form))
+    estimator = MLPClassifier(solver=solver, **SMALL | {"hidden_layer_sizes": (11,)})
+    GridSearchCV(estimator, {"alpha": [0.5]}, cv=3).fit(X, LABELS)
+    assert emitted
+    emitted.clear()
+    grid = {"alpha": [0, 0.01, 1], "learning_rate_init": [0.002, 0.1]}
+    GridSearchCV(estimator, grid, cv=3, error_score="raise").fit(X, LABELS)
+    assert not emitted
+
+
+def test_warnings_and_messages(capsys):
+    with pytest.warns(ConvergenceWarning, match=r"Maximum iterations \(8\)") as caught:
+        estimator = MLPClassifier(verbose=True, **SMALL).fit(X, LABELS)
+    assert caught[0].filename == __file__
+    assert capsys.readouterr().out.endswith(f"Iteration 8, loss = {estimator.loss_:.8f}\n")
+    with pytest.warns(UserWarning, match="batch_size is clipped"):
+        estimator.fit(X[:20], LABELS[:20])
+    with warnings.catch_warnings(action="error"):
+        estimator.set_params(tol=10, n_iter_no_change=2).fit(X, LABELS)
+
+
+def test_divergence():
+    estimator = MLPRegressor(solver="sgd", **SMALL | {"learning_rate_init": 1e6, "max_iter": 99})
+    with pytest.raises(ValueError, match="non-finite parameter weights"):
+        estimator.fit(X, SCORES)
+
+
+@pytest.mark.parametrize(
+    ("options", "arguments", "message"),
+    [
+        ({"solver": "newton"}, {}, "unknown solver 'newton'"),
+        ({"activation": "rleu"}, {}, "unknown activation 'rleu'"),
+        ({"activation": ["relu", "tanh"]}, {}, "2 entries, but there are 1 hidden"),
+        ({"hidden_layer_sizes": (4, 0)}, {}, "hidden_layer_sizes must be at least 1"),
+        ({"alpha": -1}, {}, "alpha must be"),
+        ({"loss": "hinge"}, {}, "unknown loss 'hinge'"),
+        ({"dropout": 0.5, "solver": "lbfgs"}, {}, "dropout with adam or sgd"),
+        ({"early_stopping": True, "validation_fraction": 0.001}, {}, "too small"),
+        ({"class_weight": {0: -1}}, {}, "class_weight .* negative"),
+        ({"warm_start": True}, {"X": X, "y": np.arange(90) % 3}, "labels that are not among"),
+        ({}, {"sample_weight": -WEIGHTS}, "sample_weight .* negative"),
+        ({}, {"X_val": X}, "both X_val and y_val"),
+        ({}, {"X_val": X[:, :2], "y_val": LABELS}, "labels that are not among"),
+    ],
+)
+def test_a_refused_fit_keeps_the_earlier_one(options, arguments, message):
+    estimator = MLPClassifier(**SMALL).fit(X, LABELS)
+    before = estimator.predict(X)
+    with pytest.raises(ValueError, match=message):
+        estimator.set_params(**options).fit(**{"X": X[:, :2], "y": np.arange(90) % 4} | arguments)
+    assert_array_equal(estimator.predict(X), before)
+
+
+def test_partial_fit_checks_its_classes():
+    estimator = MLPClassifier()
+    with pytest.raises(ValueError, match="classes must be passed"):
+        estimator.partial_fit(X, LABELS)
+    with pytest.raises(ValueError, match=r"not among .*\['cat'\]"):
+        estimator.partial_fit(X, LABELS, classes=["ant", "bee"])
+    with pytest.raises(NotFittedError):
+        estimator.predict(X)
