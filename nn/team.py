@@ -94,7 +94,9 @@ class Ranks(Team):
 
     def follow_leader(self, variables: Iterable[ag.Variable]) -> None:
         for variable in variables:
-            self.communicator.Bcast(variable.storage)
+            value = variable.storage.copy()  # MPI cannot take its padded rows
+            self.communicator.Bcast(value)
+            variable.value = value
 
     def arrange(self, batches: Batches, rows: int, size: int | None, shuffle: bool) -> None:
         """`batches` deals places in the epoch, alike on all ranks. Each maps them to its rows."""

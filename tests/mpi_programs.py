@@ -25,7 +25,7 @@ def shard(first=40):
 
 def trainer(communicator=WORLD, dropout=0.0, kind=nn.Trainer):
     seed = communicator.rank if communicator else 0  # rank 0's weights must prevail
-    model = nn.MLP([4, 6, 3], "tanh", dropout, seed=seed, dtype="float64")
+    model = nn.MLP([4, 300, 3], "tanh", dropout, seed=seed, dtype="float64")
     optimizer = nn.Adam(nn.InverseTimeDecay(0.05, 0.1), clip_norm=0.5)
     return kind(model, "cross_entropy", optimizer, seed, l2=0.01, communicator=communicator)
 

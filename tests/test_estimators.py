@@ -185,6 +185,9 @@ def test_assigned_and_edited_weights_are_used():
     estimator.coefs_[1] = np.zeros((6, 1))
     estimator.intercepts_[1][:] = 3
     assert_array_equal(estimator.predict(X), 3)
+    assert (
+        MLPRegressor(hidden_layer_sizes=300, max_iter=1).fit(X, SCORES).coefs_[0].flags.c_contiguous
+    )
     copy = pickle.loads(pickle.dumps(estimator))
     copy.intercepts_[1] += 1
     assert_array_equal(copy.model_.predict(X), 4)

@@ -112,6 +112,9 @@ class Perceptron(Parameters, BaseEstimator):  # type: ignore[misc]
         self._network.adopt("bias", self.intercepts_)
         return self._network
 
+    def _publish_weights(self) -> None:
+        self.coefs_, self.intercepts_ = self._network.arrays("weight"), self._network.arrays("bias")
+
     def _outputs(self, X: Any) -> ag.Array:
         network = self._current_network()
         return network.outputs(validate_data(self, X, reset=False, **_ACCEPTED))
@@ -138,7 +141,7 @@ class Perceptron(Parameters, BaseEstimator):  # type: ignore[misc]
             if fresh:
                 self._learn_targets(y, classes)
                 self._start(X, random)
-            network, goal = self._current_network(), self._objective()
+            model, goal = self.model_, self._objective()
             data, held_out = self._data(X, y, sample_weight, incremental), None
             if validation is not None:
                 X_val, y_val, weights_val = validation
@@ -148,13 +151,14 @@ class Perceptron(Parameters, BaseEstimator):  # type: ignore[misc]
         except Exception:  # a refused call leaves an earlier fit as it was
             self.__dict__ = before
             raise
-        self.coefs_: list[ag.Array] = network.arrays("weight")
-        self.intercepts_: list[ag.Array] = network.arrays("bias")
-        if self.solver == "lbfgs":
-            limits = {"maxiter": self.max_iter, "maxfun": self.max_fun, "gtol": self.tol}
-            self.loss_, self.n_iter_ = lbfgs.minimize(network.model, goal, data, self.alpha, limits)
-        else:
-            self._descend(goal, data, held_out, random, incremental)
+        try:
+            if self.solver == "lbfgs":
+                limits = {"maxiter": self.max_iter, "maxfun": self.max_fun, "gtol": self.tol}
+                self.loss_, self.n_iter_ = lbfgs.minimize(model, goal, data, self.alpha, limits)
+            else:
+                self._descend(goal, data, held_out, random, incremental)
+        finally:
+            self._publish_weights()
         return self
 
     def _checked(self, X: Any, y: Any, reset: bool) -> tuple[Any, Any]:
@@ -172,7 +176,7 @@ class Perceptron(Parameters, BaseEstimator):  # type: ignore[misc]
         network.model.columns = None if names is None else tuple(names)
         self._network: Network = network
         self._trainer: EstimatorTrainer | None = None
-        self.coefs_, self.intercepts_ = network.arrays("weight"), network.arrays("bias")
+        self._publish_weights()
         self.n_layers_, self.n_iter_, self.t_, self._stalled = len(sizes), 0, 0, 0
         self.loss_curve_: list[float] = []
         self.best_loss_: float | None = None

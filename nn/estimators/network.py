@@ -49,16 +49,15 @@ class Network:
         return self.model.layers[0].weight.dtype
 
     def arrays(self, name: str) -> list[ag.Array]:
-        """Each layer's "weight" or "bias" itself, not a copy."""
-        return [getattr(layer, name).storage for layer in self.model.layers]
+        """A copy of each layer's "weight" or "bias"."""
+        return [getattr(layer, name).storage.copy() for layer in self.model.layers]
 
     def adopt(self, name: str, arrays: list[Any]) -> None:
-        """Copy in those of `arrays` that are not the layers' own."""
+        """Set each layer's "weight" or "bias"."""
         if len(arrays) != len(self.model.layers):
             raise ValueError(f"expected {len(self.model.layers)} {name} arrays, not {len(arrays)}")
         for layer, array in zip(self.model.layers, arrays, strict=True):
-            if array is not getattr(layer, name).storage:
-                getattr(layer, name).value = array
+            getattr(layer, name).value = array
 
     def outputs(self, x: Any) -> ag.Array:
         """The last layer's output, before its activation."""
