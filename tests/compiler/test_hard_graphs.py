@@ -62,3 +62,12 @@ def test_sizes_that_coincide_in_one_call_may_differ_in_the_next(backend):
         arrays = rng.normal(size=(rows, columns)), rng.normal(size=(others, 4))
         for got, expected in zip(function(*arrays), compute(*arrays), strict=True):
             assert_allclose(got, expected, atol=1e-14, strict=True)
+
+
+def test_a_sum_that_only_an_empty_array_needs_may_share_a_kernel(backend):
+    x = ag.placeholder((None,))
+    beyond = (x * (ag.sum(x * x) + 1))[5:]
+    function = ag.function([x], [beyond, ag.sum(x) + 1], backend=backend)
+    for size, expected in [(5, []), (6, [7])]:
+        tail, total = function(np.ones(size))
+        assert (tail.tolist(), total) == (expected, size + 1)

@@ -115,3 +115,5 @@ def _drop_unread_stores(steps: list[Step]) -> None:
             ] or kernel.stores
             kernel.nodes = [*dict.fromkeys(kernel.nodes)]
             kernel.survey()
+            if not any(expr.op in ("reduce", "product") for expr in kernel.body):
+                kernel.reduced, kernel.is_product = (), False  # only empty arrays needed it
