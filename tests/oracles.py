@@ -116,7 +116,8 @@ class Trial:
         with mock.patch.dict(stabilise.RULES, clear=True):
             written = ag.function([*graph.feed], [*outputs, *order], backend="numpy")
             values = self.call(written, graph.feed, self.start)
-            if isinstance(values, Exception) or not all(np.isfinite(x).all() for x in values):
+            refused = isinstance(got, Exception) or isinstance(values, Exception)
+            if refused or not all(np.isfinite(x).all() for x in values):
                 return
             noisy = self.noisy(outputs, graph.feed, self.start)
         self.compare("stabilised against as written", got[:2], values[:2], noisy)

@@ -229,6 +229,13 @@ class RandomGraph:
         whole = ag.cast(50 * x, self.pick(["int8", "uint8", "int32", "int64", "uint64"]))
         return self.pick([whole, whole, x > 0])
 
+    def move_power(self, x):
+        return (x if self.wild else 0.5 + abs(x)) ** self.pick([0, 0.5, 1, 2, 3, 4, -1, -2, 1.5])
+
+    def move_check(self, x):
+        """It fails in some calls, which must then leave every variable as it was."""
+        return ag.require(x, self.fed((), self.normal) < 1, "too large")
+
     def move_spelled_out(self, x):
         return self.pick(SPELLED_OUT)(x, self.axes(x))
 
@@ -338,6 +345,23 @@ class RandomGraph:
                 turned = other.T if self.shape(other)[::-1] == variable.shape else other
                 other = self.pick([other, other[::-1] if other.ndim else other, turned])
                 self.updates[variable] = ag.cast(other, variable.dtype)
+            elif variable.ndim and 0 not in variable.shape and self.rng.random() < 0.3:
+                self.updates[variable] = ag.cast(self.stirred(variable), variable.dtype)
+
+    def stirred(self, variable):
+        """A node of the variable's shape, each element of which needs others of the variable."""
+        x = self.as_float(variable)
+        *_, rows, columns = (1, *x.shape)
+        options = [
+            lambda: x - x.mean(self.axes(x), keepdims=True),
+            lambda: x.reshape(x.shape[::-1]).T,
+            lambda: ag.roll(x, 1),
+            lambda: x + x[:1],
+            lambda: ag.cumsum(x, -1),
+            lambda: x @ self.normal((columns, columns)) if columns < 400 else x,
+            lambda: x + self.normal((rows, rows)) @ x if 1 < rows < 400 else x,
+        ]
+        return self.pick(options)()
 
     def run(self, backend):
         """The outputs of two calls on a copy of the graph, and then its variables."""

@@ -9,9 +9,9 @@ import pytest
 
 import autograd as ag
 from autograd.compiler.emit.elementwise import OPERATIONS
-from autograd.compiler.plan import stages
+from autograd.compiler.plan import stages, steps
 from autograd.ops.activations import Softmax
-from autograd.ops.arithmetic import Divide
+from autograd.ops.arithmetic import Divide, Power
 from autograd.ops.cumulative import CumSum
 from autograd.ops.transcendental import Tanh
 from autograd.rewrite import simplify, stabilise
@@ -25,62 +25,55 @@ def test_a_random_graph_agrees_with_every_oracle(seed):
     fuzz.check(seed, Counter(), HAS_PYTORCH)
 
 
-def _unstable_slope(op, node, grad, index):
+def _softmax_rule(op, node, grad, index):
     return ag.chain(grad - ag.stop_gradient(op.total(grad * node)), node)
 
 
-#: Each is what to patch, its name, and the faulty replacement.
+def _quotient_rule(op, node, index):
+    return (-node if index else 1) / ag.stop_gradient(node.inputs[1])
+
+
+def _square_as_base(node):
+    return node.inputs[0] if simplify.number(node.inputs[1]) == 2 else None
+
+
+def _any_number(match, node, number):
+    return isinstance(node, ag.Constant) and not node.shape
+
+
+def _by_rows_alone(sharing, first, second):
+    return sharing.rows(first) != sharing.rows(second)
+
+
+#: What to patch, its name, the faulty replacement, and a seed to search from, which saves time.
 IN_CODE = {
-    "an update in place that reads other places": (
-        commit,
-        "_reads_only_what_it_overwrites",
-        lambda *_: True,
-    ),
-    "a missing barrier": (
-        stages._Sharing,
-        "needs_barrier",
-        lambda sharing, first, second: sharing.rows(first) != sharing.rows(second),
-    ),
-    "a maximum that drops NaN": (OPERATIONS, "maximum", lambda x, y: (x > y).select(x, y)),
-    "a chain that leaks NaN": (OPERATIONS, "chain", lambda grad, slope: grad * slope),
-    "a square root that is 0.001% off": (
-        OPERATIONS,
-        "sqrt",
-        lambda x: x.builder.intrinsic("sqrt", x) * 1.00001,
-    ),
-    "powers that lose a factor": (
-        simplify.RULES,
-        ag.ops.arithmetic.Power,
-        [lambda node: node.inputs[0] if simplify.number(node.inputs[1]) == 2 else None],
-    ),
-    "a stable form for log(2 + x)": (
-        stabilise.Match,
-        "is_number",
-        lambda self, node, number: isinstance(node, ag.Constant) and not node.shape,
-    ),
+    "any update made in place": (commit, "_reads_only_what_it_overwrites", lambda *_: True, 6),
+    "a missing barrier": (stages._Sharing, "needs_barrier", _by_rows_alone, 6),
+    "updates that do not wait for checks": (steps.Kernel, "can_fail", False, 59),
+    "a maximum that drops NaN": (OPERATIONS, "maximum", lambda x, y: (x > y).select(x, y), 47),
+    "a chain that leaks NaN": (OPERATIONS, "chain", lambda grad, slope: grad * slope, 106),
+    "a quotient 0.001% off": (OPERATIONS, "divide", lambda x, y: x / y * 1.00001, 5),
+    "a square that loses a factor": (simplify.RULES, Power, [_square_as_base], 17),
+    "log(2 + x) taken for log1p(x)": (stabilise.Match, "is_number", _any_number, 161),
 }
 IN_RULES = {
-    "a slope that is 0.0001% off": (Tanh, "derivative", lambda op, y, _: 1.000001 - y * y),
-    "a sum that runs the wrong way": (CumSum, "backward", lambda op, node, grad, _: op(grad)),
-    "softmax, wrong in second order only": (Softmax, "backward", _unstable_slope),
-    "a quotient, wrong in second order only": (
-        Divide,
-        "derivative",
-        lambda op, y, i: (-y if i else 1) / ag.stop_gradient(y.inputs[1]),
-    ),
+    "a slope 0.0001% off": (Tanh, "derivative", lambda op, y, _: 1.000001 - y * y, 17),
+    "a sum that runs the wrong way": (CumSum, "backward", lambda op, y, grad, _: op(grad), 66),
+    "softmax, wrong in second order only": (Softmax, "backward", _softmax_rule, 126),
+    "a quotient, wrong in second order only": (Divide, "derivative", _quotient_rule, 549),
 }
-FAULTS = {**IN_CODE, **IN_RULES}
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("fault", [*IN_CODE, *IN_RULES])
 def test_a_planted_fault_is_found(fault, monkeypatch):
     if fault in IN_RULES and not HAS_PYTORCH:
         pytest.skip("needs PyTorch")
-    place = FAULTS[fault][0]
-    (monkeypatch.setitem if isinstance(place, dict) else monkeypatch.setattr)(*FAULTS[fault])
+    place, name, faulty, first = {**IN_CODE, **IN_RULES}[fault]
+    (monkeypatch.setitem if isinstance(place, dict) else monkeypatch.setattr)(place, name, faulty)
     # Faulty code must neither be taken from, nor be left among, the kernels already loaded.
     monkeypatch.setattr("autograd.compiler.run.code._loaded", {})
-    with pytest.raises(AssertionError, match="against"):
-        for seed in range(1000):
-            print(seed)
+    with pytest.raises(AssertionError, match=r"against|made an update"):
+        for seed in range(first, first + 1000):
             fuzz.check(seed, Counter(), pytorch=fault in IN_RULES)
+    monkeypatch.undo()
+    fuzz.check(seed, Counter(), HAS_PYTORCH)  # the fault was the cause
