@@ -13,7 +13,7 @@ from autograd.interpreter import apply
 
 LAST_BITS = 3  # the size of the errors put in
 MARGIN = 4  # a result may be this many times further off than any noisy run was
-RUNS = 24  # at most: a kink that flips half of the time is then missed once in 2**24
+RUNS = 64  # at most: a kink that flips one time in five is then missed once in a million
 
 #: Ops that are right to the last bit, so that what is equal before them is equal afterwards.
 EXACT = {"Negative", "Abs", "Sign", "Floor", "Ceil", "Rint", "Where", "Require", "Concatenate"}
@@ -24,11 +24,13 @@ CHOOSING = {"Maximum", "Minimum", "Max", "Min", "Supremum"}
 
 def run_noisily(outputs, values, rng):
     """The values of lowered `outputs`, given those of their placeholders and variables."""
+    alike = rng.random() < 0.5  # in some runs, elements that are equal stay so, as they really do
 
     def jittered(x, scale=1.0):
         if x.dtype.kind != "f":
             return x
-        limits, noise = np.finfo(x.dtype), rng.uniform(-scale, scale, x.shape) * LAST_BITS
+        limits = np.finfo(x.dtype)
+        noise = rng.uniform(-scale, scale, () if alike else x.shape) * LAST_BITS
         gap = np.maximum(np.abs(x) * limits.eps, limits.smallest_subnormal * (x != 0))
         return np.where(np.isfinite(x), x + noise * gap, x).astype(x.dtype)
 
