@@ -1,5 +1,6 @@
 """Exports are valid ONNX, and ONNX Runtime gets the same results from them."""
 
+import functools
 import json
 
 import numpy as np
@@ -11,14 +12,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from op_cases import CASES
-from random_graphs import RandomGraph
+from random_graphs import ON_MATRICES, RandomGraph
+from rounding import assert_within_rounding, run_noisily
 from test_ops import Example, assert_close
 
 import autograd as ag
 import nn
+from autograd.rewrite.lower import lower
 from nn.activations import FUNCTIONS
-
-LAPACK = {"solve", "inv", "det", "slogdet", "cholesky"}
 
 
 def session(proto, optimise=True):
@@ -96,7 +97,7 @@ def test_a_module_of_ones_own():
     assert session(nn.to_onnx(Residual(), row_shape=(5, 3))).get_inputs()[0].shape[1:] == [5, 3]
 
 
-@pytest.mark.parametrize("name", sorted(CASES.keys() - LAPACK))
+@pytest.mark.parametrize("name", sorted(CASES.keys() - set(ON_MATRICES)))
 @settings(max_examples=6)
 @given(data=st.data())
 def test_every_op_and_its_derivatives(name, data):
@@ -108,17 +109,27 @@ def test_every_op_and_its_derivatives(name, data):
         assert_close(result, np.asarray(expected), single="float32" in example.dtypes)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(100))
 def test_random_graphs(seed):
     graph = RandomGraph(seed)
-    order = ag.topological_order(graph.outputs)
-    seeds = {x: graph.fed(x.value) for x in order if isinstance(x, ag.RandomState)}
-    outputs = ag.substitute(graph.outputs, seeds)
-    tolerance = 5e-4 if graph.dtype == "float32" else 1e-11
-    pairs = zip(exported(outputs, graph.feed), ag.evaluate(outputs, graph.feed), strict=True)
-    for result, expected in pairs:
-        scale = np.abs(expected).max(initial=1)
-        assert_allclose(result, expected, rtol=0, atol=tolerance * scale, strict=True)
+    outputs, feed = graph.outputs, dict(graph.feed)
+    if set(ON_MATRICES) & set(graph.cases):
+        pytest.skip("ONNX has no LAPACK")
+    for state in [x for x in ag.topological_order(outputs) if isinstance(x, ag.RandomState)]:
+        fed_seed = ag.placeholder((), "uint64")
+        outputs, feed[fed_seed] = ag.substitute(outputs, {state: fed_seed}), state.value
+    try:
+        expected = ag.evaluate(outputs, feed)
+    except (ValueError, IndexError):
+        pytest.skip("the graph fails one of its own checks")
+    lowered, inputs = lower(outputs, {x: value.shape for x, value in feed.items()})
+    values = dict(zip(inputs, feed.values(), strict=True))
+    # The runtime's tanh, erf and sigmoid have small absolute errors, not small relative ones.
+    single = any(x.dtype == "float32" for x in ag.topological_order(lowered))
+    with np.errstate(all="ignore"):
+        noisy = functools.partial(run_noisily, lowered, values, graph.rng)
+        slack = 1e-5 if single else 1e-11
+        assert_within_rounding("ONNX", exported(outputs, feed), expected, noisy, slack)
 
 
 SPELLED_OUT = "log1p expm1 erf softplus tan arctan arcsin arccos sinh cosh arcsinh arccosh arctanh"
