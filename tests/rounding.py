@@ -50,7 +50,9 @@ def run_noisily(outputs, values, rng):
             terms = operands[0].size / max(1, math.prod(node.shape))
             terms = operands[0].shape[-1] if name == "MatMul" else terms
             terms = node.shape[node.op.axis] if name in ("CumSum", "CumProd") else terms
-            scale = max(1.0, math.sqrt(terms) / 4)
+            # Equal terms all round the same way. Only float64 totals run over that many of them.
+            drift = terms / 64 if alike and node.dtype == "float64" else 0
+            scale = max(1.0, math.sqrt(terms) / 4, drift)
             value = jittered(apply(node, [jittered(x, scale) for x in operands]), scale)
         if node.dtype.kind == "f" and name not in EXACT and rng.random() < 0.5:
             value = np.where(value == 0, -value, value)
