@@ -22,12 +22,10 @@ from autograd.rewrite.lower import lower
 from nn.activations import FUNCTIONS
 
 
-def session(proto, optimise=True):
+def session(proto):
     onnx.checker.check_model(proto, full_check=True)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
-    if not optimise:  # its optimiser rounds float64 factors to float32
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(proto.SerializeToString(), options)
 
 
@@ -35,11 +33,11 @@ def exported(outputs, feed):
     proto = nn.to_onnx(ag.function([*feed], outputs, backend="numpy"))
     pairs = zip(proto.graph.input, feed.items(), strict=True)
     arrays = {entry.name: x.accept(value) for entry, (x, value) in pairs}
-    return session(proto, optimise=False).run(None, arrays)
+    return session(proto).run(None, arrays)
 
 
 def kinds(proto):
-    return [node.op_type for node in proto.graph.node if node.op_type != "Identity"]
+    return [node.op_type for node in proto.graph.node]
 
 
 def assert_predicts_alike(model, width):
@@ -151,6 +149,15 @@ def test_functions_of_two_at_their_edges(name):
     assert_allclose(exported(node, feed)[0], ag.evaluate(node, feed), rtol=1e-13)
 
 
+@pytest.mark.parametrize("dtype", ["int8", "int32", "int64"])
+def test_integer_division_never_traps(dtype):
+    x, y = ag.placeholder((4, 1), dtype), ag.placeholder(4, dtype)
+    feed = {x: [[np.iinfo(dtype).min], [-7], [0], [7]], y: [-1, 0, 2, -2]}
+    np.testing.assert_array_equal(
+        exported([x // y, x % y], feed), ag.evaluate([x // y, x % y], feed)
+    )
+
+
 def test_stable_forms_stay_stable():
     z = ag.placeholder((None, 2), "float32")
     loss = -ag.log(ag.softmax(z))[0, 0]
@@ -165,6 +172,7 @@ def test_nan_is_not_hidden(dtype):
     x = ag.placeholder((None,), dtype)
     nodes = [ag.relu(x)[1], ag.max(x), ag.min(x), ag.maximum(x, 0)[1], ag.argmax(x)]
     assert_allclose(exported(nodes, {x: [1, np.nan, 2]}), [np.nan] * 4 + [1])
+    assert np.isnan(exported(ag.log(x), {x: [np.nan, -np.nan] * 20})).all()
 
 
 def test_run_time_checks_are_kept():
@@ -173,6 +181,12 @@ def test_run_time_checks_are_kept():
     assert_allclose(exported(loss, {z: [[0, 0]], y: [1]}), [np.log(2)])
     with pytest.raises(Exception, match=r"label \.\.\. is out of range"):
         exported(loss, {z: [[0, 0]], y: [2]})
+
+
+def test_running_products_of_nothing():
+    x = ag.placeholder((None, None))
+    for shape in [(0, 1), (1, 0)]:
+        assert exported(ag.cumprod(x, 1), {x: np.ones(shape)})[0].shape == shape
 
 
 def test_determinant():

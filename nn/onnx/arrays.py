@@ -29,6 +29,11 @@ def _cast(writer: Writer, node: Any, x: Tensor) -> Tensor:
     return (x >= high).choose(high, (x <= low).choose(low, fitting))
 
 
+def _divide(writer: Writer, node: Any, x: Tensor, y: Tensor) -> Tensor:
+    # ONNX Runtime's optimiser fuses 1 / y with a product, and can break the graph in doing so.
+    return y.op("Reciprocal") if x is x.like(1) else x / y
+
+
 def _require(writer: Writer, node: Any, x: Tensor, holds: Tensor, *details: Tensor) -> Tensor:
     """ONNX has no assertion. But an index out of range is an error, which names its node."""
     failures = (~holds).cast("int64").flat().op("ReduceSum", keepdims=0)
@@ -100,7 +105,12 @@ def _extreme(kind: str, writer: Writer, node: Any, x: Tensor) -> Tensor:
 
 
 def _normalise(writer: Writer, node: Any, x: Tensor) -> Tensor:
-    return x.op(node.op.name, axis=node.op.axes[0])
+    result = x.op(node.op.name, axis=node.op.axes[0])
+    if node.op.name == "Softmax" or x.dtype == "float32":
+        return result
+    # It inherits the fault of ONNX Runtime's float64 logarithm, which hides NaN.
+    unknown = x.op("IsNaN").cast("int64").op("ReduceSum", node.op.axes).cast("bool")
+    return unknown.choose(np.nan, result)
 
 
 def _recurrence(writer: Writer, node: Any, factors: Tensor, terms: Tensor, first: int) -> Tensor:
@@ -118,13 +128,13 @@ def _recurrence(writer: Writer, node: Any, factors: Tensor, terms: Tensor, first
     ]
     body, writer.nodes = helper.make_graph(writer.nodes, "step", taken, given), outside
 
-    # A scan needs a step to make, so one is added at the end, and cut off afterwards.
-    padded = [x.op("Pad", [0, 1], x.like(0), [axis]) for x in (factors, terms)]
+    # ONNX Runtime cannot scan an empty array, so each axis grows by one, and is cut afterwards.
+    padded = [x.op("Pad", [0] * node.ndim + [1] * node.ndim) for x in (factors, terms)]
     start = factors.like(first).op("Expand", padded[0].op("Gather", 0, axis=axis).shape())
     axes = {"scan_input_axes": [axis, axis], "scan_output_axes": [axis]}
     result = start.op("Scan", *padded, body=body, num_scan_inputs=2, **axes)
     writer.nodes[-1].output.insert(0, writer.unique("last"))
-    return result.op("Slice", [0], [-1], [axis])
+    return result.op("Slice", [0] * node.ndim, [-1] * node.ndim)
 
 
 def _matmul(writer: Writer, node: Any, left: Tensor, right: Tensor) -> Tensor:
@@ -133,6 +143,7 @@ def _matmul(writer: Writer, node: Any, left: Tensor, right: Tensor) -> Tensor:
 
 RULES: dict[str, Rule] = {
     "Cast": _cast,
+    "Divide": _divide,
     "Require": _require,
     "Size": lambda writer, node, x: x.size(node.op.axis),
     "Reshape": lambda writer, node, *xs: xs[0].reshape(_shape(writer, node, xs)),

@@ -37,10 +37,15 @@ def _bitwise(kind: str) -> Rule:
     return lambda x, y: x.op(kind if x.dtype == "bool" else f"Bitwise{kind}", y)
 
 
+def _log(x: Tensor) -> Tensor:
+    # In float64, ONNX Runtime can give a finite number for the logarithm of NaN.
+    return x.op("Log") if x.dtype == "float32" else x.op("IsNaN").choose(x, x.op("Log"))
+
+
 def _log1p(x: Tensor) -> Tensor:
     # The quotient makes up for the digits of x that the sum rounds away.
     total = x + 1
-    return (total.equals(1) | x.equals(np.inf)).choose(x, total.op("Log") * (x / (total - 1)))
+    return (total.equals(1) | x.equals(np.inf)).choose(x, _log(total) * (x / (total - 1)))
 
 
 def _expm1(x: Tensor) -> Tensor:
@@ -110,12 +115,20 @@ def _arccosh(x: Tensor) -> Tensor:
 
 def _or_log_of_double(x: Tensor, near: Tensor) -> Tensor:
     """Both inverse hyperbolic functions approach log(2x), which cannot overflow."""
-    return (x > 1e9).choose(x.op("Log") + math.log(2), near)
+    return (x > 1e9).choose(_log(x) + math.log(2), near)
+
+
+def _harmless(divisor: Tensor) -> Tensor:
+    """1 for the integers 0 and -1, dividing by which can make the processor kill the runtime."""
+    trap = (
+        divisor.equals(0) | divisor.equals(-1) if divisor.dtype.kind == "i" else divisor.equals(0)
+    )
+    return trap.choose(1, divisor)
 
 
 def _mod(x: Tensor, y: Tensor) -> Tensor:
     if x.dtype.kind != "f":
-        return x.op("Mod", y.equals(0).choose(1, y))
+        return x.op("Mod", _harmless(y))
     rest = x.op("Mod", y, fmod=1)
     return (~rest.equals(0) & ((rest < 0) ^ (y < 0))).choose(rest + y, rest)
 
@@ -125,7 +138,8 @@ def _floor_divide(x: Tensor, y: Tensor) -> Tensor:
         rest = x.op("Mod", y, fmod=1)
         exact, quotient, by_zero = rest.equals(0), ((x - rest) / y).op("Round"), x / y
     else:
-        quotient, by_zero = x / y.equals(0).choose(1, y), x.like(0)
+        divisor, by_zero = _harmless(y), x.like(0)
+        quotient = divisor.equals(y).choose(x / divisor, x * y)
         exact = (quotient * y).equals(x)
     rounded_up = ~exact & ((x < 0) ^ (y < 0))
     return y.equals(0).choose(by_zero, quotient - rounded_up.cast(x.dtype))
@@ -140,14 +154,13 @@ def _right_shift(x: Tensor, count: Tensor) -> Tensor:
 
 
 RULES: dict[str, Rule] = {
-    **{name: _native(name) for name in ["Exp", "Log", "Sin", "Cos", "Tanh", "Sqrt", "Sigmoid"]},
+    **{name: _native(name) for name in ["Exp", "Sin", "Cos", "Tanh", "Sqrt", "Sigmoid"]},
     **{name: _native(name) for name in ["Abs", "Sign", "Equal", "Less", "Greater"]},
     "Add": _native("Add", wrapping=True),
     "Subtract": _native("Sub", wrapping=True),
     "Multiply": _native("Mul", wrapping=True),
     "Negative": _native("Neg", wrapping=True),
     "Power": _native("Pow", wrapping=True),
-    "Divide": _native("Div"),
     "Maximum": _native("Max"),
     "Minimum": _native("Min"),
     "LessEqual": _native("LessOrEqual"),
@@ -167,10 +180,11 @@ RULES: dict[str, Rule] = {
     "BitwiseXor": _bitwise("Xor"),
     "Invert": lambda x: ~x,
     "RightShift": _right_shift,
+    "Log": _log,
     "Log1p": _log1p,
     "Expm1": _expm1,
-    "Log2": lambda x: x.op("Log") / math.log(2),
-    "Log10": lambda x: x.op("Log") / math.log(10),
+    "Log2": lambda x: _log(x) / math.log(2),
+    "Log10": lambda x: _log(x) / math.log(10),
     "Erf": _in_float64("Erf", _erf),
     "Hypot": _hypot,
     "Tan": _in_float64("Tan", lambda x: x.op("Sin") / x.op("Cos")),

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Any, cast
 
+import numpy as np
 import onnx
 from onnx import helper
 
@@ -27,8 +29,7 @@ def translate(
     }
     names = [writer.unique(name) for name, _ in outputs]  # before anything else can take them
     _write(writer, nodes, tensors)
-    for name, node in zip(names, nodes, strict=True):
-        writer.nodes.append(helper.make_node("Identity", [tensors[node].name], [name], name))
+    writer.expose({name: tensors[node] for name, node in zip(names, nodes, strict=True)})
 
     graph = helper.make_graph(
         writer.nodes,
@@ -63,6 +64,9 @@ def _write(writer: Writer, outputs: list[ag.Node], tensors: dict[ag.Node, Tensor
     for node in ag.topological_order(outputs, parents):
         if node in stand_ins:
             tensors[node] = tensors[stand_ins[node]]
+        elif 0 in node.shape and None not in node.shape and node not in tensors:
+            # ONNX Runtime's optimiser mistakes known sizes of 0, so they are kept from it.
+            tensors[node] = writer.tensor(np.empty(cast(Any, node.shape)), node.dtype)
         elif isinstance(node, ag.Constant) and not node.shape and node.name is None:
             tensors[node] = writer.tensor(node.value, node.dtype)
         elif isinstance(node, ag.Constant | ag.Variable):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -65,6 +65,19 @@ class Writer:
         name = self.unique(name or kind)
         self.nodes.append(helper.make_node(kind, [x.name for x in inputs], [name], name, **options))
         return Tensor(self, name, dtype)
+
+    def expose(self, outputs: Mapping[str, Tensor]) -> None:
+        """Give tensors their public names. Renaming beats Identity, which optimisers trip over."""
+        computed = {name for node in self.nodes for name in node.output}
+        renamed: dict[str, str] = {}
+        for name, tensor in outputs.items():
+            if tensor.name in computed and tensor.name not in renamed:
+                renamed[tensor.name] = name
+            else:
+                self.nodes.append(helper.make_node("Identity", [tensor.name], [name], name))
+        for node in self.nodes:
+            node.input[:] = [renamed.get(name, name) for name in node.input]
+            node.output[:] = [renamed.get(name, name) for name in node.output]
 
 
 def _operator(kind: str) -> Callable[[Tensor, Any], Tensor]:
