@@ -24,6 +24,7 @@ from autograd.compiler.run.threads import driver
 from autograd.compiler.target import Target
 from autograd.graph import Constant
 from autograd.leaves import Variable
+from autograd.shapes import Fed
 from autograd.threads import available_cores, get_num_threads
 
 
@@ -82,14 +83,17 @@ class Linked:
         forms, calls = [], {}
         arguments: list[int] = []
         for strand in (strand for stage in stages for strand in stage.strands):
-            split = None if strand.rows == 1 else -1 if strand.by_columns else 0
+            shared = strand.rows > 1
             for kernel in strand.kernels:
+                # Fed rows are a range whether they are shared or not, so one code serves both.
+                ranged = shared or any(isinstance(rows, Fed) for rows in kernel.extents[:1])
+                split = -1 if strand.by_columns else 0 if ranged else None
                 made = Flattener(kernel, strand.local, split)
                 vectors = vectorise(made.flat, made.extents, self._target.vector_bytes)
                 forms.append((made.flat, vectors))
                 extent = 1 if made.flat.split is None else made.extents[made.flat.split]
                 scale = extent // strand.rows
-                if len(strand.kernels) == 1 and split is not None:
+                if len(strand.kernels) == 1 and shared:
                     # Alone in its strand, a kernel is shared out by whole vectors.
                     scale = vectors.lanes if vectors.axis == made.flat.split else 1
                     strand.rows = math.ceil(extent / scale)
