@@ -79,15 +79,18 @@ def _read_table(table: Any, what: object) -> Array:
     return np.stack(columns, axis=1)
 
 
-def row_pitch(shape: tuple[int, ...], itemsize: int) -> int:
+def row_pitch(shape: tuple[int, ...], itemsize: int, in_place: bool = False) -> int:
     """How many elements apart the rows of an array are best kept.
 
     Long rows start on cache lines, so that no vector straddles two, and never lie a multiple of
-    512 bytes apart, which would crowd a column into a few cache sets.
+    512 bytes apart, which would crowd a column into a few cache sets. Short rows that are changed
+    `in_place` get a vector each, or every load would wait for the overlapping store before it.
     """
     width = shape[-1] if shape else 1
-    if len(shape) < 2 or width * itemsize <= 2 * CACHE_LINE:
+    if len(shape) < 2 or not width or (width * itemsize <= 2 * CACHE_LINE and not in_place):
         return width
+    if width * itemsize < CACHE_LINE:
+        return 1 << (width - 1).bit_length()
     lines = (width * itemsize + CACHE_LINE - 1) // CACHE_LINE
     return (lines + (lines % 8 == 0)) * (CACHE_LINE // itemsize)
 
@@ -101,7 +104,7 @@ def aligned_bytes(count: int) -> Array:
 
 def padded_copy(array: Array) -> Array:
     """A copy of `array`, aligned, with its rows `row_pitch` apart."""
-    shape = (*array.shape[:-1], row_pitch(array.shape, array.itemsize))
+    shape = (*array.shape[:-1], row_pitch(array.shape, array.itemsize, in_place=True))
     rows = aligned_bytes(math.prod(shape) * array.itemsize).view(array.dtype).reshape(shape)
     copy = rows[..., : array.shape[-1]] if array.ndim else rows.reshape(())
     copy[...] = array

@@ -9,13 +9,13 @@ from typing import Any, NoReturn
 import numpy as np
 
 from autograd.arrays import Array, DType
-from autograd.compiler import target
+from autograd.compiler import records, target
 from autograd.compiler.emit.elementwise import lowers
 from autograd.compiler.plan import Plan
 from autograd.compiler.plan.expressions import Buffer
 from autograd.compiler.plan.steps import HostCall
-from autograd.compiler.records import REFUSED, Job, Slot
-from autograd.compiler.run.link import Linked, out_of_memory
+from autograd.compiler.records import PASSED, REFUSED, Slot
+from autograd.compiler.run.link import Job, Linked, out_of_memory
 from autograd.compiler.run.threads import driver
 from autograd.graph import Node
 from autograd.interpreter import Interpreted, apply
@@ -45,29 +45,28 @@ class Compiled:
         self._graph = outputs, updates, shapes
         self.plan = plan_for(outputs, updates, shapes)
         self._linked = linked = Linked(self.plan, target.current())
-        self.bytes, self._threaded = linked.bytes, linked.threaded
+        self.bytes = linked.bytes
         self._call, self._wake = driver().call, driver().wake
         self._input_dtypes = [buffer.node.dtype for buffer in self.plan.inputs]
         self._shapes = [buffer.shape for buffer in self.plan.outputs]
         self._dtypes = [buffer.node.dtype for buffer in self.plan.outputs]
         self._scalars = [place for place, shape in enumerate(self._shapes) if not shape]
         only = linked.parts[0] if len(linked.parts) == 1 else None
-        self._job = only if isinstance(only, np.ndarray) else None  # if Python has no part
+        self._job = only if isinstance(only, Job) else None  # if Python has no part
         self._steps_per_return = 1
 
     def attempt(self, arguments: Sequence[Any]) -> list[Any] | None:
         """One call, if `arguments` are contiguous arrays just like those planned; else None."""
-        if self._job is None:
+        if (job := self._job) is None:
             return None
         try:
             results: list[Any] = [*map(_empty, self._shapes, self._dtypes)]
         except (MemoryError, ValueError):
             return None
-        if self._threaded:
-            self._wake()
-        steps = self._call((self._job, *arguments, *results))
-        if steps != 1:
-            return None if steps == REFUSED else self._explain_failure(arguments)
+        if job.pace is not None:
+            self._wake(job.pace)
+        if outcome := self._call((job.record, *arguments, *results)):
+            return None if outcome == REFUSED else self._explain_failure(arguments)
         for place in self._scalars:
             results[place] = results[place][()]
         return results
@@ -85,16 +84,16 @@ class Compiled:
         for part in self._linked.parts:
             if isinstance(part, HostCall):
                 self._call_host(part, fed)
-            elif not self._steps(part, [*arrays, *results]):
+            elif not self._passes(part, part.record, [*arrays, *results]):
                 self._explain_failure(arrays)
         return [result if result.ndim else result[()] for result in results]
 
-    def _steps(self, job: Array, arrays: Sequence[Array]) -> int:
-        if self._threaded:
-            self._wake()
-        steps = self._call((job, *arrays))
-        assert steps != REFUSED, "the arrays are not those that the program was planned for"
-        return steps
+    def _passes(self, job: Job, record: Array, arrays: Sequence[Array]) -> bool:
+        if job.pace is not None:
+            self._wake(job.pace)
+        outcome = self._call((record, *arrays))
+        assert outcome != REFUSED, "the arrays are not those that the program was planned for"
+        return outcome == PASSED
 
     def _call_host(self, call: HostCall, fed: Mapping[Buffer, Array]) -> None:
         # Copies, because an op may keep what it is given, and buffers are used again.
@@ -120,23 +119,23 @@ class Compiled:
         strides += [output.nbytes // scan.steps for output in scan.outputs]
         if strides:
             self._linked.slots[:, Slot.STRIDE] = strides
-        job = self._job.copy()
-        fields = job.data
-        fields[Job.DONE] = 0
+        record = self._job.record.copy()
+        fields = record.data
+        fields[_DONE] = 0
         try:
-            while (done := fields[Job.DONE]) < scan.steps:
-                fields[Job.STEPS] = steps = min(scan.steps - done, self._steps_per_return)
+            while (done := fields[_DONE]) < scan.steps:
+                fields[_STEPS] = min(scan.steps - done, self._steps_per_return)
                 arrays = scan.arguments(done) + [output[done, ...] for output in scan.outputs]
                 began = time.perf_counter()
-                if self._steps(job, arrays) < steps:
-                    self._explain_failure(scan.arguments(fields[Job.DONE]))
-                seconds = max(time.perf_counter() - began, 1e-6)
-                self._steps_per_return = max(1, int(steps * SECONDS_PER_RETURN / seconds))
+                if not self._passes(self._job, record, arrays):
+                    self._explain_failure(scan.arguments(fields[_DONE]))
+                rate = (fields[_DONE] - done) / max(time.perf_counter() - began, 1e-6)
+                self._steps_per_return = max(1, int(rate * SECONDS_PER_RETURN))
         finally:
-            scan.done = fields[Job.DONE]
+            scan.done = fields[_DONE]
 
 
-_empty = np.empty
+_empty, _DONE, _STEPS = np.empty, int(records.Job.DONE), int(records.Job.STEPS)
 
 
 def _contiguous(array: Array, dtype: DType) -> Array:

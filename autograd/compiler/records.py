@@ -17,16 +17,20 @@ Slot.__doc__ = "What an input or output array must be. Its address grows by STRI
 
 Job = IntEnum(
     "Job",
-    "STAGES END STEPS DONE SLOTS SLOTS_END TABLE STATUS SCRATCH SCRATCH_PITCH THREADS POOL",
+    "STAGES END STEPS DONE SLOTS SLOTS_END TABLE STATUS SCRATCH SCRATCH_PITCH THREADS POOL PACE",
     start=0,
 )
 Job.__doc__ = "Stages to run STEPS times, adding to DONE. Each of THREADS has its own SCRATCH."
 
-Pool = IntEnum("Pool", "THREADS CLOCK CLOCK_ID YIELD TAKEN RESTING REST_END REST_LENGTH", start=0)
+Pace = IntEnum("Pace", "ALONE TIME OTHER_TIME SETTLED STEPS NANOSECONDS PATIENCE", start=0)
+Pace.__doc__ = "Whether a job runs ALONE, and the measurements behind that (see emit/pace.py)."
+
+Pool = IntEnum("Pool", "THREADS CLOCK CLOCK_ID YIELD TAKEN", start=0)
 Pool.__doc__ = "The worker threads. Worker w's Mailbox lies w * MAILBOX_PITCH fields further on."
 
 Mailbox = IntEnum("Mailbox", "STATE JOB STAGE THREADS", start=0)
 
-REFUSED = -1  # what a call returns if its arrays do not fit the slots
+#: What a call returns: all is well, a check failed, or the arrays do not fit the slots.
+PASSED, FAILED, REFUSED = range(3)
 MAILBOX_PITCH = 16  # two cache lines, which processors fetch together
 IDLE, POSTED, WORKING = range(3)

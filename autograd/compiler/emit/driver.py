@@ -13,14 +13,18 @@ from autograd.compiler.emit.builder import Code
 from autograd.compiler.emit.entry import emit_entry
 from autograd.compiler.emit.fields import Records
 from autograd.compiler.emit.ir import POINTER, Value
+from autograd.compiler.emit.pace import note_step
 from autograd.compiler.records import (
+    FAILED,
     IDLE,
     MAILBOX_PITCH,
+    PASSED,
     POSTED,
     WORKING,
     Call,
     Job,
     Mailbox,
+    Pace,
     Pool,
     Slot,
     Stage,
@@ -31,8 +35,6 @@ from autograd.compiler.target import Target
 # In nanoseconds.
 SPIN = 20_000  # a thread that has waited so long starts to offer its core to others
 DOZE = 300_000  # a worker that has waited so long between calls goes to sleep
-STALL = 500_000  # a worker so late has lost its core to another program
-SHORTEST_REST, LONGEST_REST = 2_000_000, 500_000_000  # then the caller works alone for a while
 
 _INT32 = np.dtype("int32")
 
@@ -66,34 +68,50 @@ def _now(target: Target) -> Code:
 
 
 def _run(target: Target) -> Code:
-    """run(job): returns the number of steps completed, fewer than asked if a check failed."""
+    """run(job): returns PASSED or FAILED. It stops early if it wants workers that may be asleep."""
     b = Records(target, 1)
     job = b.arguments[0]
     pool, status, steps = b.get(job, Job.POOL), b.get(job, Job.STATUS), b.get(job, Job.STEPS)
+    pace, no = b.get(job, Job.PACE), b.constant(False, BOOL)
     b.set(status, 0, 0)
-    # One caller at a time has the workers. Any other runs alone.
-    with b.when(pool.differs(0), [b.constant(False, BOOL)]) as claim:
-        claim.carried = [b.swap(pool, Pool.TAKEN, 0, 1)]
-    has_pool = claim.carried[0]
+    with b.when(pool.differs(0), [no, no, b.integer(0)]) as threaded:
+        timed = b.get(pool, Pool.THREADS) > 1
+        # One caller at a time has the workers. Any other runs alone.
+        with b.when(timed & b.get(pace, Pace.ALONE).equals(0), [no]) as claim:
+            claim.carried = [b.swap(pool, Pool.TAKEN, 0, 1)]
+        threaded.carried = [timed, claim.carried[0], _clock(b, pool)]
+    timed, has_pool, began = threaded.carried
 
-    with b.repeat([b.integer(0)]) as step:
-        with b.each(job, Job.STAGES, Stage) as stage, b.when(b.get(status, 0).equals(0)):
-            shared = has_pool & (b.get(stage, Stage.THREADS) > 1)
-            with b.when(shared):
-                b.call("together", [job, stage], None)
-            with b.when(~shared):
-                b.call("share", [job, stage, b.integer(0), b.integer(1), b.integer(0)], None)
+    with b.repeat([b.integer(0), began]) as step:
+        done, began = step.carried
+        _step(b, job, has_pool)
         passed = b.get(status, 0).equals(0)
-        with b.when(steps > 1), b.each(job, Job.SLOTS, Slot) as slot:
+        with b.when(timed, [no, began]) as timing:
+            now, was_alone = _clock(b, pool), b.get(pace, Pace.ALONE)
+            note_step(b, pace, now - began)
+            timing.carried = [b.get(pace, Pace.ALONE).differs(was_alone), now]
+        changed, now = timing.carried
+        step.carried = [done + passed.cast(INT64), now]
+        step.again = passed & ~changed & (step.carried[0] < steps)
+        with b.when(step.again), b.each(job, Job.SLOTS, Slot) as slot:
             place = b.get(job, Job.TABLE) + (slot - b.get(job, Job.SLOTS)) / len(Slot)
             b.set(place, 0, b.get(place, 0) + b.get(slot, Slot.STRIDE))
-        step.carried = [step.carried[0] + passed.cast(INT64)]
-        step.again = passed & (step.carried[0] < steps)
 
     with b.when(has_pool):
         b.set(pool, Pool.TAKEN, 0)
     b.set(job, Job.DONE, b.get(job, Job.DONE) + step.carried[0])
-    return b.finish(step.carried[0])
+    return b.finish(passed.select(b.integer(PASSED), FAILED))
+
+
+def _step(b: Records, job: Value, has_pool: Value) -> None:
+    """Run the stages in turn, until a check fails."""
+    status = b.get(job, Job.STATUS)
+    with b.each(job, Job.STAGES, Stage) as stage, b.when(b.get(status, 0).equals(0)):
+        shared = has_pool & (b.get(stage, Stage.THREADS) > 1)
+        with b.when(shared):
+            b.call("together", [job, stage], None)
+        with b.when(~shared):
+            b.call("share", [job, stage, b.integer(0), b.integer(1), b.integer(0)], None)
 
 
 def _share(target: Target) -> Code:
@@ -129,12 +147,8 @@ def _together(target: Target) -> Code:
     b = Records(target, 2)
     job, stage = b.arguments
     pool, zero = b.get(job, Job.POOL), b.integer(0)
-    began = _clock(b, pool)
-    resting = began < b.get(pool, Pool.REST_END)
-    with b.when(resting.cast(INT64).differs(b.get(pool, Pool.RESTING))):
-        b.set(pool, Pool.RESTING, resting.cast(INT64))
     most = b.smaller(b.get(pool, Pool.THREADS), b.get(job, Job.THREADS))
-    count = resting.select(1, b.smaller(most, b.get(stage, Stage.THREADS)))
+    count = b.smaller(most, b.get(stage, Stage.THREADS))
 
     with b.loop(1, count) as worker:
         mailbox = pool + worker.index * (8 * MAILBOX_PITCH)
@@ -142,7 +156,6 @@ def _together(target: Target) -> Code:
             b.set(mailbox, field, value)
         b.set(mailbox, Mailbox.STATE, POSTED)
     b.call("share", [job, stage, zero, count, zero], None)
-    allowance = 2 * (_clock(b, pool) - began) + STALL
 
     with b.loop(1, count) as worker:
         mailbox = pool + worker.index * (8 * MAILBOX_PITCH)
@@ -151,23 +164,12 @@ def _together(target: Target) -> Code:
             b.when(b.swap(mailbox, Mailbox.STATE, POSTED, IDLE)),
         ):
             b.call("share", [job, stage, worker.index, count, zero], None)
-        since = _clock(b, pool)
         with b.when(b.get(mailbox, Mailbox.STATE).differs(IDLE)):
+            since = _clock(b, pool)
             with b.repeat() as wait:
-                waited = _idle(b, pool, since)
+                _idle(b, pool, since)
                 wait.again = b.get(mailbox, Mailbox.STATE).differs(IDLE)
-            with b.when(waited > allowance):
-                _rest(b, pool, since + waited)
     return b.finish()
-
-
-def _rest(b: Records, pool: Value, now: Value) -> None:
-    """Do without the workers for a time, which doubles while the stalls keep coming."""
-    soon_again = now - b.get(pool, Pool.REST_END) < 25 * SHORTEST_REST
-    doubled = b.smaller(2 * b.get(pool, Pool.REST_LENGTH), LONGEST_REST)
-    length = soon_again.select(doubled, SHORTEST_REST)
-    b.set(pool, Pool.REST_LENGTH, length)
-    b.set(pool, Pool.REST_END, now + length)
 
 
 def _work(target: Target) -> Code:
@@ -184,7 +186,7 @@ def _work(target: Target) -> Code:
             posted.carried = [_clock(b, pool)]
         turn.carried = posted.carried
         with b.when(_idle(b, pool, turn.carried[0]) > DOZE, [b.constant(True, BOOL)]) as long_wait:
-            wanted = b.get(pool, Pool.RESTING).equals(0) & (number < b.get(pool, Pool.THREADS))
+            wanted = number < b.get(pool, Pool.THREADS)
             long_wait.carried = [wanted & b.get(pool, Pool.TAKEN).equals(1)]
         turn.again = long_wait.carried[0]
     return b.finish()

@@ -27,7 +27,7 @@ def strides_for(shape: Sequence[int], pitch: int | None = None) -> tuple[int, ..
 
 def padded_strides(node: Node) -> tuple[int, ...]:
     shape = sizes(node)
-    return strides_for(shape, row_pitch(shape, node.dtype.itemsize))
+    return strides_for(shape, row_pitch(shape, node.dtype.itemsize, isinstance(node, Variable)))
 
 
 class Inliner(Expressions):

@@ -15,7 +15,8 @@ from dataclasses import dataclass, field
 from autograd.compiler.plan.expressions import Buffer, Expr
 from autograd.compiler.plan.steps import HostCall, Kernel, Step
 
-NANOSECONDS_PER_THREAD = 4000  # less work than this does not repay waking a core and moving data
+SHARED_PROGRAM = 8000  # nanoseconds; less work than this does not repay waking a core
+NANOSECONDS_PER_THREAD = 2000  # nor, in one stage, meeting at its end and moving data
 BLOCK_BYTES = 2**17  # what one block of a strand should touch
 PRODUCT_ROWS = 256  # a block of fewer rows would stream a product's weights too often
 LARGE_MATRIX = 2**18  # bytes; threads take columns of such a matrix, to keep them in their caches
@@ -46,7 +47,7 @@ class Stage:
 def schedule(steps: list[Step], vector_bytes: int) -> list[Stage | HostCall]:
     kernels = [step for step in steps if isinstance(step, Kernel)]
     time = {kernel: kernel.nanoseconds(vector_bytes) for kernel in kernels}
-    small = sum(time.values()) < 2 * NANOSECONDS_PER_THREAD
+    small = sum(time.values()) < SHARED_PROGRAM
     sharing = _Sharing([] if small else kernels)
     users: dict[Buffer, set[Step]] = defaultdict(set)
     for step in steps:

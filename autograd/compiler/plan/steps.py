@@ -160,9 +160,16 @@ class Kernel(Step):
         lanes = vector_bytes // max(4, *[access.dtype.itemsize for access in self.accesses])
         depth = math.prod(self.reduced)
         work = sum(cost(expr.op) for expr in self.body) + 2 * len(self.stores) + 2
-        if self.is_product:
-            vectors = math.prod(self.extents[:-1]) * math.ceil(self.extents[-1] / lanes)
-            return 0.15 * vectors * (work + depth)
+        if self.is_product:  # with few rows, loading the right matrix takes longer than using it
+            rows, vectors = math.prod(self.extents[:-1]), math.ceil(self.extents[-1] / lanes)
+            return vectors * (0.07 * rows * work + 0.135 * max(rows, 4) * depth)
+        after = {expr for expr in self.body if expr.op == "reduce"}
+        for expr in self.body if after else ():
+            if not after.isdisjoint(map(self.resolved, expr.args)):
+                after.add(expr)
+        once = sum(cost(expr.op) for expr in after)
         *outer, inner = (1, *self.extents, *self.reduced)
         turns = math.ceil(inner / lanes) if inner > 4 else inner / 4
-        return 0.1 * math.prod(outer) * turns * work
+        return 0.1 * (
+            math.prod(outer) * turns * (work - once) + math.prod(self.extents) / lanes * once
+        )

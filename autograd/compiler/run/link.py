@@ -28,22 +28,29 @@ from autograd.shapes import Fed
 from autograd.threads import available_cores, get_num_threads
 
 
-def _job(fields: dict[records.Job, int]) -> Array:
-    return np.array([fields.get(field, 0) for field in records.Job], np.int64)
+class Job:
+    """Consecutive stages, which one call of the driver runs. `pace` is None if none is shared."""
+
+    def __init__(self, fields: dict[records.Job, int], threaded: bool) -> None:
+        pace = aligned_bytes(8 * len(records.Pace)).view(np.int64)
+        self.pace = pace.data if threaded else None
+        if threaded:
+            fields |= {records.Job.POOL: driver().pool, records.Job.PACE: pace.ctypes.data}
+        self.record = np.array([fields.get(field, 0) for field in records.Job], np.int64)
 
 
 class Linked:
-    """`parts` are run in turn. Each is a host call, or the Job record of consecutive stages."""
+    """`parts` are run in turn. Inputs and outputs are given with each call of a job."""
 
     def __init__(self, plan: Plan, target: Target) -> None:
         self._plan, self._target = plan, target
         stages = [item for item in plan.program if isinstance(item, Stage)]
         kernels = [kernel for stage in stages for kernel in stage.kernels]
-        self.threaded = any(stage.threads > 1 for stage in stages)
+        threaded = any(stage.threads > 1 for stage in stages)
         self.status = np.zeros(1, np.int64)
         self._kept: list[Array] = []  # memory that the records point to
 
-        threads = max(available_cores(), get_num_threads()) if self.threaded else 1
+        threads = max(available_cores(), get_num_threads()) if threaded else 1
         # A thread's local buffers lie just before its scratch address, a product's blocks after.
         pitch = plan.memory.local_bytes + SCRATCH_BYTES * any(k.is_product for k in kernels)
         self.bytes = plan.memory.shared_bytes + threads * pitch
@@ -68,14 +75,14 @@ class Linked:
             + plan.memory.local_bytes,
             records.Job.SCRATCH_PITCH: pitch,
             records.Job.THREADS: threads,
-            records.Job.POOL: driver().pool * self.threaded,
         }
-        self.parts: list[Array | HostCall] = []
+        self.parts: list[Job | HostCall] = []
         for native, items in itertools.groupby(plan.program, lambda item: isinstance(item, Stage)):
             run: list[Any] = [*items]
             if native:
                 start, end = self._list([self._stage(stage) for stage in run])
-                run = [_job({**common, records.Job.STAGES: start, records.Job.END: end})]
+                fields = {**common, records.Job.STAGES: start, records.Job.END: end}
+                run = [Job(fields, any(stage.threads > 1 for stage in run))]
             self.parts += run
 
     def _link_calls(self, stages: Sequence[Stage]) -> dict[Kernel, list[int]]:

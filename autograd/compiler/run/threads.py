@@ -15,7 +15,7 @@ import numpy as np
 from autograd.arrays import aligned_bytes
 from autograd.compiler import target
 from autograd.compiler.emit.driver import emit_driver
-from autograd.compiler.records import MAILBOX_PITCH, Pool
+from autograd.compiler.records import MAILBOX_PITCH, Pace, Pool
 from autograd.compiler.run.native import Library
 from autograd.threads import MOST_THREADS, get_num_threads
 
@@ -47,11 +47,11 @@ class Driver:
         self._hiring = threading.Lock()
         self._asleep: set[int] = set()
 
-    def wake(self) -> None:
-        """Get the workers ready for a job that can use them."""
+    def wake(self, pace: memoryview) -> None:
+        """Get the workers ready for a job that can use them, unless it is faster without."""
         if self._threads != get_num_threads():
             self._hire(get_num_threads())
-        if self._asleep and not self._fields[Pool.RESTING]:
+        if self._asleep and not pace[Pace.ALONE]:
             with self._hiring:
                 for number in [number for number in self._asleep.copy() if number < self._threads]:
                     self._asleep.remove(number)
