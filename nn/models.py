@@ -70,6 +70,8 @@ class MLP(Sequential):
         *,
         bias: float = 0.0,
     ) -> None:
+        if not np.iterable(sizes):
+            raise TypeError(f"sizes is a list such as [784, 300, 10], not {sizes!r}")
         sizes = [checks.count(size, "a layer's size") for size in sizes]
         if len(sizes) < 2:
             raise ValueError(f"sizes must give the inputs and the outputs at least, not {sizes}")

@@ -26,6 +26,7 @@ class Module:
 
     def __call__(self, x: Any, training: bool | None = None) -> ag.Node:
         """The output node, before any sigmoid or softmax. `x` is cast to the module's dtype."""
+        self.check_columns(x)
         x, dtype = ag.as_node(x), self.dtype
         return self.forward(x if dtype is None else ag.cast(x, dtype), training)
 
@@ -60,6 +61,8 @@ class Module:
     def check_columns(self, table: Any) -> None:
         """Raise if `table` names its columns, and not as the training data did."""
         names = column_names(table)
+        if hasattr(table, "iloc") and table.ndim == 1 and {*table.index} == {*(self.columns or ())}:
+            names = tuple(table.index)  # one row, whose labels are the columns
         if names and self.columns and names != self.columns:
             raise ValueError(
                 f"the model was trained on the columns {list(self.columns)}, but these are "
@@ -86,6 +89,12 @@ class Module:
             self._predictors = Structure(self), {}
         function = self._predictors[1][row_shape, probabilities] = ag.function([x], output)
         return function
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_array = isinstance(value, np.ndarray | np.number | list | float | int)
+        if is_array and isinstance(vars(self).get(name), ag.Variable):
+            raise TypeError(f"{name} is a variable: assign the array to {name}.value")
+        super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self)

@@ -29,11 +29,14 @@ SETTINGS = ("host", "guard pages", "x86-64", "host", "haswell")
 #: Limits so low that small graphs get threads, blocks and all else that large ones do.
 LOW_LIMITS = {
     "stages.NANOSECONDS_PER_THREAD": 1,
+    "stages.SHARED_PROGRAM": 0,
+    "pieces.SHORTEST": 8,
+    "pieces.LENGTH": 8,
+    "pieces.WORTHWHILE": 8,
+    "pieces.LARGE_WEIGHTS": 64,
     "stages.BLOCK_BYTES": 64,
     "stages.PRODUCT_ROWS": 4,
     "stages.LARGE_MATRIX": 512,
-    "translate.LARGE_REDUCTION": 64,
-    "translate.PIECES": 4,
     "storage.INLINED_NODES": 8,
     "fuse.MANY_WRITERS": 1,
     "steps.PATIENCE": 2,

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.arrays import FLOAT32, FLOAT64
+from autograd.arrays import CACHE_LINE, FLOAT32, FLOAT64
 from autograd.graph import Constant, Leaf, Node, Op, ancestors_first
 from autograd.ops.arithmetic import Multiply, Power, sqrt
 from autograd.ops.elementwise import Chain, Elementwise, Require, cast, where
@@ -23,6 +23,7 @@ from autograd.provenance import on_behalf_of
 from autograd.shapes import stretches
 
 SMALL_PRODUCT = 512  # multiply-adds; below this, setting up register tiles costs more than it saves
+SMALL_POWER = 16  # whole powers up to this are multiplied out
 LONG_SUM = 256  # terms; above this, float32 totals are kept in float64
 
 
@@ -73,15 +74,26 @@ def times_one(node: Node) -> Node | None:
 
 
 def small_power(node: Node) -> Node | None:
-    base, exponent = node.inputs[0], number(node.inputs[1])
+    base = node.inputs[0]
+    exponent: float | None = number(node.inputs[1])
     if exponent == 0:
         return where(True, 1, base)  # the base stays in the graph, for the checks that it holds
-    if exponent in (1, 2, 3, 4):
-        half = base if exponent < 2 else base ** (exponent // 2)
-        return base if exponent == 1 else half * half * (base if exponent == 3 else 1)
-    if exponent in (0.5, -1) and node.dtype.kind == "f":
-        return sqrt(base) if exponent == 0.5 else 1 / base
-    return None
+    if exponent is None or exponent == 1:
+        return None if exponent is None else base
+    if exponent == 0.5:
+        return sqrt(base)
+    if (
+        not abs(exponent) <= SMALL_POWER
+        or exponent % 1
+        or (exponent < 0 and node.dtype.kind != "f")
+    ):
+        return None
+    if node.dtype == FLOAT32 and not -1 <= exponent <= 4:  # so that the roundings do not add up
+        return cast(cast(base, FLOAT64) ** exponent, FLOAT32)
+    if exponent < 0:
+        return 1 / base**-exponent
+    half = base ** (exponent // 2)
+    return half * half * base if exponent % 2 else half * half
 
 
 def one_view(node: Node) -> Node | None:
@@ -150,6 +162,16 @@ def product_as_sum(node: Node) -> Node | None:
     return Sum((terms.ndim - 2,))(terms)
 
 
+def narrow_product_transposed(node: Node) -> Node | None:
+    """Vectors run along a product's columns, so with few of them x.T @ g goes as (g.T @ x).T."""
+    left, right = node.inputs
+    if node.ndim != 2 or not isinstance(left.op, Transpose) or sizes(left)[1] < LONG_SUM // 2:
+        return None
+    lanes = CACHE_LINE // node.dtype.itemsize
+    rows, columns = (math.ceil(size / lanes) * lanes / max(size, 1) for size in sizes(node))
+    return (right.T @ left.inputs[0]).T if columns > 1.5 * rows > 0 else None
+
+
 Rule = Callable[[Node], Node | None]
 
 #: For each op class, the rules that it and its subclasses try, the subclass's first.
@@ -164,7 +186,7 @@ RULES: dict[type[Op], list[Rule]] = {
     Reduction: [nothing_to_reduce],
     Require: [always_holds],
     ScatterAdd: [long_scatter],
-    MatMul: [vectors_as_matrices, product_as_sum],
+    MatMul: [vectors_as_matrices, product_as_sum, narrow_product_transposed],
 }
 
 

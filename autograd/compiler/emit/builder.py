@@ -169,6 +169,29 @@ class Builder:
             name, rest = self._masked("store", "scatter", address, value.dtype, value.lanes, mask)
             self.call(name, [value, address, *rest], None)
 
+    def load_every(
+        self, stride: int, address: Value, dtype: DType, lanes: int, mask: Value | None
+    ) -> Value:
+        """Elements a small stride apart: the whole stretch is loaded, and they are picked out."""
+        start, places, _, wanted = self._stretch(stride, address, dtype, lanes, mask)
+        return self.load(start, dtype, wanted.lanes, wanted).shuffle(places)
+
+    def store_every(self, stride: int, address: Value, value: Value, mask: Value | None) -> None:
+        start, _, sources, wanted = self._stretch(stride, address, value.dtype, value.lanes, mask)
+        self.store(start, value.shuffle(sources), wanted)
+
+    def _stretch(
+        self, stride: int, address: Value, dtype: DType, lanes: int, mask: Value | None
+    ) -> tuple[Value, list[int], list[int], Value]:
+        """Where the stretch starts, each lane's place in it, each place's lane, and its mask."""
+        first = min(0, (lanes - 1) * stride)
+        places = [lane * stride - first for lane in range(lanes)]
+        width = lanes << (abs(stride) - 1).bit_length()
+        sources = [places.index(place) if place in places else lanes for place in range(width)]
+        mask = self.constant(True, BOOL) if mask is None else mask
+        wanted = mask.splat(lanes).shuffle(sources, self.constant(False, BOOL, lanes))
+        return self.at(address, first, dtype), places, sources, wanted
+
     def _masked(
         self, whole: str, apart: str, address: Value, dtype: DType, lanes: int, mask: Value | None
     ) -> tuple[str, list[Value]]:

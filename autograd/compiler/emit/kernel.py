@@ -40,10 +40,10 @@ def _nest(
     carried: Sequence[Value] = (),
     ranges: dict[int, Range] | None = None,
 ) -> list[Value]:
-    """Loops over `axes` around `body`, with the vector axis innermost."""
+    """Loops over `axes` around `body`."""
     if not axes:
         return body(point, list(carried)) or []
-    axis, *inner = sorted(axes, key=lambda axis: axis == point.vectors.axis)
+    axis, *inner = axes
     start, stop = (ranges or {}).get(axis) or point.range(axis)
     lanes = point.vectors.lanes if axis == point.vectors.axis else 1
     compact = sum(cost(i.op) for i in point.kernel.instructions) >= LONG_BODY
@@ -98,7 +98,10 @@ def _product(top: Point) -> None:
     number, product = _find(kernel, "product")
     column, width = kernel.parallel - 1, matmul.BLOCK_WIDTH // product.dtype.itemsize
     # The axis before the columns holds the rows, unless each point of it has its own right matrix.
-    row = column - 1 if column and product.detail[1].offset.strides[column - 1] == 0 else None
+    has_rows = (
+        column > (kernel.uncut is not None) and product.detail[1].offset.strides[column - 1] == 0
+    )
+    row = column - 1 if has_rows else None
 
     def matrix(point: Point, _: list[Value]) -> None:
         top_row, end_row = (0, 1) if row is None else point.range(row)

@@ -20,7 +20,7 @@ from autograd.compiler.plan.flatten import (
     Linear,
     Number,
 )
-from autograd.compiler.plan.vectorise import Vectors
+from autograd.compiler.plan.vectorise import Vectors, near_stride
 from autograd.compiler.target import Target
 
 
@@ -66,7 +66,11 @@ class Point:
     def range(self, axis: int) -> tuple[Value | int, Value | int]:
         if axis == self.kernel.split:
             return self._start, self._stop
-        return 0, self.number(self.kernel.extents[axis])
+        extent = self.number(self.kernel.extents[axis])
+        if axis == self.kernel.parallel and self.kernel.uncut is not None:
+            remaining = self.number(self.kernel.uncut) - self.indices[0] * extent
+            return 0, self.builder.smaller(remaining, extent)
+        return 0, extent
 
     def at(self, axis: int, index: Value, mask: Value | None = None) -> Self:
         """The point inside a loop over `axis`."""
@@ -142,19 +146,27 @@ class Point:
             self._bases[access.buffer] = base
         return self._bases[access.buffer]
 
+    def _stride(self, access: Access, lanes: int) -> int | None:
+        """How far apart the lanes lie, or None if each needs an address of its own."""
+        if lanes == 1 or self.vectors.axis is None:
+            return 1
+        return near_stride(self.kernel, access, self.vectors.axis, self.builder.target.vector_bytes)
+
     def address(self, access: Access, lanes: int = 1) -> Value:
-        """One address if the lanes lie side by side, otherwise one for each lane."""
-        offset, along = access.offset, self.vectors.axis
-        scattered = any(self.values[term].lanes > 1 for term, _ in offset.terms)
-        if along is None or (offset.strides[along] == 1 and not scattered):
-            lanes = 1
-        return self.builder.at(self._base(access), self._linear(offset, lanes), access.dtype)
+        """The address for each of `lanes` lanes; with 1, for the first."""
+        return self.builder.at(self._base(access), self._linear(access.offset, lanes), access.dtype)
 
     def _load(self, access: Access, lanes: int) -> Value:
-        mask = self.mask if lanes > 1 else None
+        b, mask, stride = (
+            self.builder,
+            self.mask if lanes > 1 else None,
+            self._stride(access, lanes),
+        )
         if access.guard is not None:
             mask = self.values[access.guard] if mask is None else mask & self.values[access.guard]
-        return self.builder.load(self.address(access, lanes), access.dtype, lanes, mask)
+        if stride is None or stride == 1:
+            return b.load(self.address(access, 1 if stride else lanes), access.dtype, lanes, mask)
+        return b.load_every(stride, self.address(access), access.dtype, lanes, mask)
 
     def store(self) -> None:
         """Make the kernel's stores. Every load came before, so they may overwrite what it read."""
@@ -168,4 +180,8 @@ class Point:
                 continue
             if mode == "add":
                 value = elementwise.OPERATIONS["add"](self._load(access, lanes), value)
-            b.store(self.address(access, lanes), value, mask)
+            stride = self._stride(access, lanes)
+            if stride is None or stride == 1:
+                b.store(self.address(access, 1 if stride else lanes), value, mask)
+            else:
+                b.store_every(stride, self.address(access), value, mask)

@@ -34,7 +34,7 @@ class Plan:
         values, inputs = lower([*outputs, *updates.values()], shapes)
         results = [_result(value) for value in simplify(values)]
         order = topological_order(results)
-        translator = Translator(Storage(order, lowers))
+        translator = Translator(Storage(order, lowers), updates)
 
         self.inputs = [translator.buffer(node) for node in inputs]
         self.outputs = [

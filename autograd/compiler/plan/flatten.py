@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Container, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -51,6 +52,7 @@ class Flat(NamedTuple):
     instructions: tuple[Instruction, ...]
     stores: tuple[tuple[Access, int, str], ...]
     split: int | None  # the axis whose range the caller gives
+    uncut: Number | None  # as for a Kernel
 
     @property
     def is_running(self) -> bool:
@@ -89,7 +91,14 @@ class Flattener:
         stores = [(self._access(s.target), self._of(s.value), s.mode) for s in kernel.stores]
         extents = tuple(map(self._number, self.extents))
         split = None if split is None else split % self._parallel
-        self.flat = Flat(extents, self._parallel, tuple(self._instructions), tuple(stores), split)
+        uncut = None
+        if kernel.uncut:  # the cut axis may have merged with those after it
+            merged = math.prod(
+                kernel.reduced[1 : self._axes[self._parallel] - len(kernel.extents) + 1]
+            )
+            uncut = self._number(kernel.uncut * merged)
+        instructions = tuple(self._instructions)
+        self.flat = Flat(extents, self._parallel, instructions, tuple(stores), split, uncut)
 
     def _of(self, expr: Expr) -> int:
         return self._numbers[self._kernel.resolved(expr)]
@@ -139,7 +148,7 @@ def _merged_axes(kernel: Kernel) -> tuple[list[int], list[int]]:
     extents: Sequence[int] = kernel.extents + kernel.reduced
     offsets = [expr for expr in kernel.body if expr.op == "linear"]
     parallel = len(kernel.extents)
-    boundaries = (0, parallel, parallel - 1 if kernel.is_product else 0)
+    boundaries = (0, parallel, parallel - 1 if kernel.is_product else 0, 1 if kernel.uncut else 0)
     axes: list[int] = []
     merged: list[int] = []
     for axis, extent in enumerate(extents):

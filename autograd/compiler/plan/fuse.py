@@ -59,7 +59,7 @@ class _Fusion:
 
     def _owner(self, kernel: Kernel, needs: list[Step]) -> Kernel:
         """The kernel that `kernel` joins, or else itself."""
-        if kernel.mode != "set" or self._ends_in_scalars(kernel):
+        if kernel.mode != "set" or kernel.uncut or self._ends_in_scalars(kernel):
             self._closed.add(kernel)
         if kernel.mode != "set" or kernel.reduced:
             return kernel

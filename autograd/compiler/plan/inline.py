@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -145,23 +146,12 @@ class Inliner(Expressions):
                 conditions.append(self.make("equal", BOOL, off_grid, self.zero))
                 distance = self.clamp(self.make("floor_divide", INT64, distance, stride), count)
             inner.append(distance)
-        return self.only_where(conditions, guard, lambda g: self.at(x, tuple(inner), g), 0)
-
-    def only_where(
-        self,
-        conditions: list[Expr],
-        guard: Expr | None,
-        element: Callable[[Expr | None], Expr],
-        otherwise: Any,
-    ) -> Expr:
-        """An element that exists only where all `conditions` hold, built under that guard."""
         if not conditions:
-            return element(guard)
-        inside = conditions[0]
-        for condition in conditions[1:]:
-            inside = self.make("bitwise_and", BOOL, inside, condition)
-        value = element(inside if guard is None else self.make("bitwise_and", BOOL, guard, inside))
-        return self.make("where", value.dtype, inside, value, self.number(otherwise, value.dtype))
+            return self.at(x, tuple(inner), guard)
+        both = functools.partial(self.make, "bitwise_and", BOOL)
+        inside = functools.reduce(both, conditions)
+        value = self.at(x, tuple(inner), inside if guard is None else both(guard, inside))
+        return self.make("where", node.dtype, inside, value, self.number(0, node.dtype))
 
 
 def _first(span: Span, size: int) -> int:

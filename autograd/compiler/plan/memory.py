@@ -32,7 +32,7 @@ class Memory:
 
     def _place_local(self, stage: Stage) -> None:
         for strand in stage.strands:
-            used, rows = 0, math.ceil(strand.rows / strand.blocks)
+            used, rows = 0, math.ceil(strand.granules / strand.blocks) * strand.granule
             for buffer, stride in strand.local.items():
                 self.local[buffer] = used
                 used += _rounded(rows * stride * buffer.node.dtype.itemsize)

@@ -13,6 +13,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from autograd.compiler.plan.expressions import Buffer, Expr
+from autograd.compiler.plan.pieces import piece_length
 from autograd.compiler.plan.steps import HostCall, Kernel, Step
 
 SHARED_PROGRAM = 8000  # nanoseconds; less work than this does not repay waking a core
@@ -29,9 +30,14 @@ class Strand:
     kernels: list[Kernel]
     rows: int
     by_columns: bool = False
+    granule: int = 1  # a share has a multiple of so many rows: whole pieces of the strand's sums
     blocks: int = 1
     #: Buffers that only this strand uses, and the strides of their rows: one block at a time.
     local: dict[Buffer, int] = field(default_factory=dict)
+
+    @property
+    def granules(self) -> int:
+        return math.ceil(self.rows / self.granule)
 
 
 @dataclass(eq=False)
@@ -73,7 +79,7 @@ class _Sharing:
     """How each of these kernels would be shared out. Any other runs whole, on one thread."""
 
     def __init__(self, kernels: list[Kernel]) -> None:
-        products = [kernel for kernel in kernels if kernel.is_product and len(kernel.extents) < 3]
+        products = [k for k in kernels if k.is_product and len(k.extents) < 3 and not k.uncut]
         self.by_columns = {kernel for kernel in products if _is_short_and_wide(kernel)}
         # A thread then updates the same columns that it multiplies by, and they never move.
         matrices = {kernel.factors[1].detail for kernel in self.by_columns}
@@ -85,6 +91,8 @@ class _Sharing:
     def rows(self, kernel: Kernel) -> int:
         if kernel not in self.divisible:
             return 1
+        if kernel.uncut and granule(kernel) > 1:
+            return kernel.uncut
         return kernel.extents[-1 if kernel in self.by_columns else 0]
 
     def row_strides(self, kernel: Kernel) -> dict[Buffer, int | None]:
@@ -92,7 +100,7 @@ class _Sharing:
         if kernel not in self._strides:
             strides = self._strides[kernel] = {}
             for access in kernel.accesses:
-                stride, buffer = _row_stride(access, kernel.extents[0]), access.detail.home
+                stride, buffer = _row_stride(access, kernel), access.detail.home
                 strides[buffer] = stride if strides.get(buffer, stride) == stride else None
         return self._strides[kernel]
 
@@ -112,10 +120,18 @@ def _is_short_and_wide(product: Kernel) -> bool:
     return size >= LARGE_MATRIX and columns >= 2 * math.prod(product.extents[:-1])
 
 
-def _row_stride(access: Expr, rows: int) -> int | None:
+def granule(kernel: Kernel) -> int:
+    """How many rows of a strand one index of the kernel's first axis stands for."""
+    return (
+        kernel.reduced[0] if kernel.uncut and kernel.reduced[0] == piece_length(kernel.uncut) else 1
+    )
+
+
+def _row_stride(access: Expr, kernel: Kernel) -> int | None:
     offset = access.args[0]
     stride, (low, high) = offset.stride(0), offset.bounds()
-    return stride if stride > 0 and low >= 0 and high < stride * rows else None
+    apart = stride > 0 and low >= 0 and high < stride * kernel.extents[0]
+    return stride // granule(kernel) if apart and stride % granule(kernel) == 0 else None
 
 
 def _groups(steps: list[Step], sharing: _Sharing) -> list[list[Kernel] | HostCall]:
@@ -135,6 +151,10 @@ def _groups(steps: list[Step], sharing: _Sharing) -> list[list[Kernel] | HostCal
     while ready or host_calls:
         group: dict[Kernel, None] = {}
         postponed: list[int] = []
+        # Scalars go first, by themselves: in a shared stage their users would need a barrier.
+        scalars_only = (
+            bool(sharing.divisible) and not groups and any(_is_scalar(steps[n]) for n in ready)
+        )
         while ready:
             step = steps[heapq.heappop(ready)]
             near = [need for need in step.needs if isinstance(need, Kernel) and need in group]
@@ -142,7 +162,9 @@ def _groups(steps: list[Step], sharing: _Sharing) -> list[list[Kernel] | HostCal
                 heapq.heappush(host_calls, position[step])
             elif not isinstance(step, Kernel):  # a gate opens between stages, where checks are read
                 postponed.append(position[step]) if near else finish(step)
-            elif any(sharing.needs_barrier(need, step) for need in near):
+            elif (scalars_only and step.extents) or any(
+                sharing.needs_barrier(need, step) for need in near
+            ):
                 postponed.append(position[step])
             else:
                 group[step] = None
@@ -156,6 +178,10 @@ def _groups(steps: list[Step], sharing: _Sharing) -> list[list[Kernel] | HostCal
             groups.append(call)
             finish(call)
     return groups
+
+
+def _is_scalar(step: Step) -> bool:
+    return isinstance(step, Kernel) and not step.extents
 
 
 def _connected(group: list[Kernel]) -> list[list[Kernel]]:
@@ -176,12 +202,14 @@ def _connected(group: list[Kernel]) -> list[list[Kernel]]:
 
 def _strand(kernels: list[Kernel], sharing: _Sharing, users: dict[Buffer, set[Step]]) -> Strand:
     strand = Strand(kernels, sharing.rows(kernels[0]), kernels[0] in sharing.by_columns)
+    strand.granule = max(map(granule, kernels))
     if len(kernels) == 1 or strand.rows == 1:
         return strand
     strides = {b: s for kernel in kernels for b, s in sharing.row_strides(kernel).items() if s}
     row_bytes = sum(stride * buffer.node.dtype.itemsize for buffer, stride in strides.items())
     fewest = PRODUCT_ROWS if any(kernel.is_product for kernel in kernels) else 16
     strand.blocks = math.ceil(strand.rows / max(fewest, BLOCK_BYTES // max(row_bytes, 1)))
+    strand.blocks = min(strand.blocks, strand.granules)
     members = set(kernels)
     for buffer, stride in strides.items() if strand.blocks > 1 else ():
         if buffer.role == "temporary" and users[buffer] <= members:

@@ -112,6 +112,9 @@ class Kernel(Step):
         self.extents, self.reduced, self.stores = extents, reduced, [store]
         #: What each load of a value that this kernel itself computes stands for.
         self.forwarded: dict[Expr, Expr] = {}
+        #: If set, axis 0 counts the pieces of so many terms, and the first reduced axis runs
+        #: within a piece. The last piece may be short.
+        self.uncut: int | None = None
         self.body: list[Expr] = []  # every expression, operands first
         self.loads: list[Expr] = []
         self.survey()

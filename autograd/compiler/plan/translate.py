@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from autograd.arrays import BOOL, INT64
+from autograd.arrays import INT64, row_pitch
+from autograd.compiler.plan import pieces
 from autograd.compiler.plan.expressions import Buffer, Expr, Index
 from autograd.compiler.plan.inline import Inliner, strides_for
 from autograd.compiler.plan.steps import HostCall, Kernel, Step, Store
@@ -24,13 +24,11 @@ from autograd.ops.reduce import Reduction
 from autograd.provenance import on_behalf_of
 from autograd.rewrite.simplify import sizes
 
-LARGE_REDUCTION = 2**16  # elements; with few results, such a reduction is made in pieces
-PIECES = 32
-
 
 class Translator(Inliner):
-    def __init__(self, storage: Storage) -> None:
+    def __init__(self, storage: Storage, updated: Container[Node]) -> None:
         super().__init__(storage)
+        self._updated = updated
         #: Set by a check that fails.
         self.status = Buffer(Constant(np.zeros((), INT64)), (), "given")
 
@@ -54,7 +52,7 @@ class Translator(Inliner):
         elif kind in (CumSum, CumProd):
             yield self._running(node, *(("add", 0) if kind is CumSum else ("multiply", 1)))
         elif kind is MatMul:
-            yield self._product(node)
+            yield from self._product(node)
         elif kind is ScatterAdd:
             yield from self._scatter(node)
         elif kind is Concatenate:
@@ -80,17 +78,23 @@ class Translator(Inliner):
         kernel.nodes = [node for node in nodes if not isinstance(node.op, Result)]
         return kernel
 
-    def _product(self, node: Node) -> Kernel:
+    def _product(self, node: Node) -> Iterator[Kernel]:
         left, right = node.inputs
-        index, extents = self.axes(sizes(node))
-        *batch, row, column = index
-        depth = sizes(left)[-1]
-        along = self.axis(len(extents), depth)
-        factors = self.at(left, (*batch, row, along)), self.at(right, (*batch, along, column))
-        store = Store(
-            self.element(self.buffer(node), index), self.make("product", node.dtype, *factors)
-        )
-        return self._kernel(node, extents, (depth,), store)
+
+        def product(outer: Index, inner: Index) -> Expr:
+            (*batch, row, column), (along,) = outer, inner
+            factors = self.at(left, (*batch, row, along)), self.at(right, (*batch, along, column))
+            return self.make("product", node.dtype, *factors)
+
+        shape, depth, length = sizes(node), sizes(left)[-1], None
+        if len(shape) == 2:
+            axes = self.axis(0, shape[0]), self.axis(1, shape[1]), self.axis(2, depth)
+            first, second = product(axes[:2], axes[2:]).args
+            if second.detail.node in self._updated and second.args[0].stride(1) == 1:
+                length = pieces.length_over_weights(shape[0], depth, shape[1])
+            elif abs(first.args[0].stride(2)) >= abs(first.args[0].stride(0)):
+                length = pieces.length_over_batch(shape[0], depth, shape[1])
+        yield from self._reducing(node, shape, [depth], length, product, "add", 0)
 
     def _fold(self, combine: str, start: Any, term: Expr) -> Expr:
         detail = combine, self.number(start, term.dtype).detail
@@ -110,59 +114,55 @@ class Translator(Inliner):
         return self._kernel(node, extents, reduced, store)
 
     def _reduction(self, node: Any) -> Iterator[Kernel]:
-        x, axes = node.inputs[0], node.op.axes
-        kept = [size for axis, size in enumerate(sizes(x)) if axis not in axes]
-        folded = [sizes(x)[axis] for axis in axes]
+        x, shape = node.inputs[0], sizes(node.inputs[0])
+        cut = pieces.axis_to_cut(shape, node.op.axes)
+        folded = sorted(node.op.axes, key=lambda axis: axis != cut)
+        kept = [axis for axis in range(x.ndim) if axis not in folded]
         combine, start = node.op.combine.ufunc.__name__, node.op.start(node.dtype)
 
-        def term(outer: Index, inner: Index, guard: Expr | None = None) -> Expr:
-            sources = iter(outer), iter(inner)
-            return self.at(x, tuple([next(sources[axis in axes]) for axis in range(x.ndim)]), guard)
+        def total(outer: Index, inner: Index) -> Expr:
+            index = dict(zip(kept + folded, outer + inner, strict=True))
+            return self._fold(
+                combine, start, self.at(x, tuple(map(index.__getitem__, range(x.ndim))))
+            )
 
-        results, terms = math.prod(kept), math.prod(folded)
-        index, extents = self.axes(kept)
-        if (
-            results * terms >= LARGE_REDUCTION
-            and terms >= PIECES * results
-            and max(folded) >= PIECES
-        ):
-            pieces = self._pieces(node, kept, folded, term, combine, start)
-            yield pieces
-            inner, reduced = self.axes(pieces.extents[:1], len(extents))
-            value = self.element(pieces.writes[0], (*inner, *index))
-        else:
-            inner, reduced = self.axes(folded, len(extents))
-            value = term(index, inner)
-        target = self.element(self.buffer(node), self.axes(sizes(node))[0])
-        value = self._fold(combine, start, value) if reduced else value
-        yield self._kernel(node, extents, reduced, Store(target, value))
+        length = None if cut is None else pieces.piece_length(shape[cut])
+        results, terms = ([shape[axis] for axis in axes] for axes in (kept, folded))
+        yield from self._reducing(node, results, terms, length, total, combine, start)
 
-    def _pieces(
+    def _reducing(
         self,
         node: Node,
-        kept: list[int],
-        folded: list[int],
-        term: Callable[..., Expr],
+        results: Sequence[int],
+        terms: Sequence[int],
+        length: int | None,
+        total: Callable[[Index, Index], Expr],
         combine: str,
         start: Any,
-    ) -> Kernel:
-        """Partial results along the longest axis, for threads to share. Only the shape decides."""
-        size = max(folded)
-        longest, unit = folded.index(size), 64 if size >= 64 * PIECES else 1
-        length = (size + (PIECES * unit - 1)) // (PIECES * unit) * unit
-        shape = ((size + length - 1) // length, *kept)
-        with on_behalf_of(node):
-            partial = Buffer(Placeholder(shape, node.dtype, "partial results"), strides_for(shape))
-        outer, extents = self.axes(shape)
-        within, reduced = self.axes(
-            [*folded[:longest], length, *folded[longest + 1 :]], len(extents)
-        )
-        position = self.linear([(outer[0], length), (within[longest], 1)])
-        inner = (*within[:longest], position, *within[longest + 1 :])
-        inside = [self.make("less", BOOL, position, self.linear([], size))] if size % length else []
-        value = self.only_where(inside, None, lambda guard: term(outer[1:], inner, guard), start)
-        value = self._fold(combine, start, value) if reduced else value
-        return self._kernel(node, extents, reduced, Store(self.element(partial, outer), value))
+    ) -> Iterator[Kernel]:
+        """Kernels for `total(outer, inner)`, cutting the first of `terms` into `length`s."""
+        index, extents = self.axes(results)
+        if length is None:
+            inner, reduced = self.axes(terms, len(extents))
+            value = total(index, inner)
+        else:
+            count = (terms[0] + length - 1) // length
+            with on_behalf_of(node):
+                held = Placeholder((count, *results), node.dtype, "pieces")
+            partial = Buffer(
+                held, strides_for(sizes(held), row_pitch(sizes(held), node.dtype.itemsize))
+            )
+            outer, apart = self.axes(partial.shape)
+            (within, *rest), reduced = self.axes([length, *terms[1:]], len(apart))
+            position = self.linear([(outer[0], length), (within, 1)])
+            store = Store(self.element(partial, outer), total(outer[1:], (position, *rest)))
+            kernel = self._kernel(node, apart, reduced, store)
+            kernel.uncut = terms[0]
+            yield kernel
+            inner, reduced = self.axes([count], len(extents))
+            value = self._fold(combine, start, self.element(partial, (*inner, *index)))
+        target = self.element(self.buffer(node), self.axes(sizes(node))[0])
+        yield self._kernel(node, extents, reduced, Store(target, value))
 
     def _scatter(self, node: Any) -> Iterator[Kernel]:
         buffer, (values, *indices) = self.buffer(node), node.op.operands(node.inputs)

@@ -25,7 +25,10 @@ def vectorise(kernel: Flat, extents: Sequence[int], vector_bytes: int) -> Vector
         return Vectors(kernel.parallel - 1, vector_bytes // dtype.itemsize)
     axes = [axis for axis in reversed(range(len(extents))) if _is_safe(kernel, axis)]
     choices = [Vectors(axis, _lanes(kernel, axis, vector_bytes)) for axis in axes]
-    best = min([*choices, Vectors()], key=lambda choice: _instructions(kernel, extents, choice))
+    best = min(
+        [*choices, Vectors()],
+        key=lambda choice: _instructions(kernel, extents, choice, vector_bytes),
+    )
     terms, lanes = math.prod(extents[kernel.parallel :]), best.lanes
     if best.axis is not None and terms > 16 and sum(cost(i.op) for i in kernel.instructions) < 24:
         # Each addition waits for the one before, so a light reduction keeps several totals going.
@@ -41,10 +44,21 @@ def _varies_by_index(kernel: Flat, access: Access, axis: int) -> bool:
     return any(kernel.instructions[term].axes >> axis & 1 for term, _ in access.offset.terms)
 
 
+def near_stride(kernel: Flat, access: Access, axis: int, vector_bytes: int) -> int | None:
+    """The stride along `axis`, if it is so small that whole vectors can be moved and shuffled."""
+    stride = access.offset.strides[axis]
+    if not isinstance(stride, int) or _varies_by_index(kernel, access, axis):
+        return None
+    # Other strides than 1 need masks, which are cheap only on the processors with 64-byte vectors.
+    return stride if stride == 1 or (vector_bytes == 64 and 0 < abs(stride) <= 4) else None
+
+
 def _is_safe(kernel: Flat, axis: int) -> bool:
     """Whether the lanes neither add to one place nor need each other's running totals."""
     if kernel.is_running:
         return axis < kernel.parallel
+    if kernel.uncut is not None:  # pieces differ in length
+        return axis > 0
     return all(
         access.offset.strides[axis] != 0 and not _varies_by_index(kernel, access, axis)
         for access, _, mode in kernel.stores
@@ -60,16 +74,21 @@ def _lanes(kernel: Flat, axis: int, vector_bytes: int) -> int:
     return min(lanes, 1 << max(extent - 1, 0).bit_length()) if isinstance(extent, int) else lanes
 
 
-def _instructions(kernel: Flat, extents: Sequence[int], choice: Vectors) -> float:
+def _instructions(
+    kernel: Flat, extents: Sequence[int], choice: Vectors, vector_bytes: int
+) -> float:
     turns = [
         math.ceil(n / choice.lanes) if axis == choice.axis else n for axis, n in enumerate(extents)
     ]
 
     def moving(access: Access) -> float:
-        if choice.axis is None:
+        axis = choice.axis
+        if axis is None or not (
+            access.offset.strides[axis] != 0 or _varies_by_index(kernel, access, axis)
+        ):
             return 1
-        apart = access.offset.strides[choice.axis] not in (0, 1)
-        return 4 + 2 * choice.lanes if apart or _varies_by_index(kernel, access, choice.axis) else 1
+        stride = near_stride(kernel, access, axis, vector_bytes)
+        return 4 + 2 * choice.lanes if stride is None else 1 if stride == 1 else 3 * abs(stride)
 
     body = 2 + sum(moving(i.detail) if i.op == "load" else cost(i.op) for i in kernel.instructions)
     if choice.axis is not None and choice.axis >= kernel.parallel:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +15,7 @@ from autograd.compiler.emit.matmul import SCRATCH_BYTES
 from autograd.compiler.plan import Plan
 from autograd.compiler.plan.expressions import Buffer
 from autograd.compiler.plan.flatten import Flattener
-from autograd.compiler.plan.stages import Stage, Strand
+from autograd.compiler.plan.stages import Stage, Strand, granule
 from autograd.compiler.plan.steps import HostCall, Kernel
 from autograd.compiler.plan.vectorise import vectorise
 from autograd.compiler.run.code import load_kernels
@@ -99,11 +98,13 @@ class Linked:
                 vectors = vectorise(made.flat, made.extents, self._target.vector_bytes)
                 forms.append((made.flat, vectors))
                 extent = 1 if made.flat.split is None else made.extents[made.flat.split]
-                scale = extent // strand.rows
+                scale = (
+                    1 if granule(kernel) > 1 and shared else extent // strand.rows * strand.granule
+                )
                 if len(strand.kernels) == 1 and shared:
                     # Alone in its strand, a kernel is shared out by whole vectors.
                     scale = vectors.lanes if vectors.axis == made.flat.split else 1
-                    strand.rows = math.ceil(extent / scale)
+                    strand.rows, strand.granule = extent, scale
                 calls[kernel] = [0, 8 * len(arguments), scale, extent]
                 arguments += map(self._argument, made.arguments)
         self._code = load_kernels(forms, self._target)
@@ -129,7 +130,7 @@ class Linked:
 
     def _strand(self, strand: Strand) -> list[int]:
         calls = self._list([self._calls[kernel] for kernel in strand.kernels])
-        return [*calls, strand.rows, strand.blocks]
+        return [*calls, strand.granules, strand.blocks]
 
     def _list(self, rows: Sequence[Any]) -> tuple[int, int]:
         """Lay out records. Returns the addresses of their start and end."""

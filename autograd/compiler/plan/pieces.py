@@ -1,0 +1,51 @@
+"""When a long sum is made in pieces, which threads compute apart and a second kernel adds up.
+
+Only shapes decide, so the result does not depend on the number of threads. The gain is mostly in
+data that need not move between cores: a thread sums the rows of a batch that it has just computed.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+SHORTEST = 128  # terms; a shorter axis is never cut
+LENGTH = 256  # terms in a piece, unless that would make more than MOST pieces
+MOST = 64
+WORTHWHILE = 2**12  # elements read
+LARGE_WEIGHTS = 2**15  # elements
+
+
+def piece_length(size: int) -> int:
+    """All sums over one size are cut alike, so that they can share a strand."""
+    count = 2 * ((size + (2 * LENGTH - 1)) // (2 * LENGTH))  # even, for two threads
+    if count <= MOST:
+        return (size + count - 1) // count
+    return (size + (16 * MOST - 1)) // (16 * MOST) * 16
+
+
+def axis_to_cut(shape: Sequence[int], axes: Sequence[int]) -> int | None:
+    """For a reduction: the rows, or else the longest axis if there are few results to share out."""
+    elements, terms = math.prod(shape), math.prod(shape[axis] for axis in axes)
+    if 0 in axes and shape[0] >= SHORTEST and elements >= WORTHWHILE:
+        return 0
+    longest = max(axes, key=lambda axis: shape[axis])
+    few_results = elements >= 16 * WORTHWHILE and terms * terms >= 32 * elements
+    return longest if few_results and shape[longest] >= SHORTEST else None
+
+
+def length_over_batch(rows: int, depth: int, columns: int) -> int | None:
+    """For a product whose depth runs over a batch, if the pieces are smaller than the factors."""
+    read = depth * (rows + columns)
+    if depth < SHORTEST or read < WORTHWHILE:
+        return None
+    length = piece_length(depth)
+    return length if 2 * math.ceil(depth / length) * rows * columns <= read else None
+
+
+def length_over_weights(rows: int, depth: int, columns: int) -> int | None:
+    """For a few rows times a large variable: a thread reads the rows of it that it will update."""
+    if depth < max(SHORTEST, 4 * rows) or depth * columns < LARGE_WEIGHTS:
+        return None
+    count = 2 if depth < 16 * rows else 4
+    return (depth + count - 1) // count
