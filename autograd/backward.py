@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, overload
 
 from autograd import trees
+from autograd.collector import collector_paused
 from autograd.graph import (
     Constant,
     Leaf,
@@ -89,7 +90,7 @@ def apply_rule(node: Node, grad: Node, index: int) -> Node | None:
         raise TypeError(f"{node.op.name}.backward must return one node or None, not {result!r:.80}")
     if node.op.broadcasts and result.shape != parent.shape:
         result = unbroadcast(result, parent.shape)
-    if not compatible(result.shape, parent.shape):
+    if result.shape != parent.shape and not compatible(result.shape, parent.shape):
         raise ShapeError(
             f"{node.op.name}.backward gave a gradient of shape {result.shape} for input {index} "
             f"of {node}, which has shape {parent.shape}"
@@ -105,7 +106,8 @@ class GradTable(Mapping[Node, Node]):
     def __init__(self, output: Node, seed: Node, nodes: Sequence[Node]) -> None:
         self._output, self._seed, self._nodes = output, seed, dict.fromkeys(nodes)
         edges = Edges()
-        entries = sweep({output: seed}, edges, self._nodes)
+        with collector_paused():
+            entries = sweep({output: seed}, edges, self._nodes)
         self._bypassed = edges.bypassed
         self._entries = {node: entries[node] for node in entries if node not in edges.bypassed}
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from autograd import trees
 from autograd.arrays import Array
+from autograd.collector import collector_paused
 from autograd.compiler.describe import PlanStep, describe
 from autograd.graph import Node, as_node, nodes_in, topological_order
 from autograd.interpreter import Interpreted, random_updates
@@ -126,6 +127,7 @@ class Function:
         self._programs[shapes] = program
         return program
 
+    @collector_paused()
     def _prepare(self, shapes: dict[Placeholder, tuple[int, ...]]) -> Program:
         if self.backend == "numpy":
             return Interpreted(self._nodes, self._updates, shapes)

@@ -60,6 +60,8 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
         if not result or not shape:
             result = result or shape
             continue
+        if shape == result and Fed not in map(type, result):
+            continue
         if {result, shape} == {(None, 1), (None,)}:
             raise ShapeError(
                 "a column (None, 1) against a vector (None,) would pair every row with every "
