@@ -42,6 +42,16 @@ def features(sizes, rows, folder):
     }
 
 
+def huge_drawings():
+    rng, chain = np.random.default_rng(0), [ag.variable(0.5)]
+    tangle = [ag.variable(1.0) for _ in range(10)]
+    for _ in range(100_000):
+        chain.append(ag.sin(chain[-1]))
+        first, second = rng.integers(len(tangle), size=2)
+        tangle.append(tangle[first] * tangle[second])
+    return {"a chain": lambda: nn.draw(chain[-1]).svg, "a tangle": lambda: nn.draw(tangle).svg}
+
+
 def median_seconds(call):
     """Over at least three calls and 0.3 s, after one that may compile."""
     call()
@@ -62,6 +72,11 @@ def main():
             for name, call in features(*network, folder).items():
                 lines.setdefault(name, [name]).append(report.quantity(median_seconds(call), "s"))
     table = report.table(["interface", *NETWORKS], list(lines.values()))
+    huge = [
+        f"{report.quantity(median_seconds(call), 's')} for {name}"
+        for name, call in huge_drawings().items()
+    ]
+    table += f"\n\nDrawing 100,000 nodes takes {' and '.join(huge)} (the target is 10 s)."
     print(table)
     if options.write:
         page = DOCS / "performance.md"

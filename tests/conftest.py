@@ -1,6 +1,7 @@
 import os
 
 import hypothesis
+import llvmlite.binding
 import pytest
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -10,6 +11,13 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture(params=["numpy", "llvm"])
 def backend(request):
     return request.param
+
+
+@pytest.fixture
+def foreign_targets():
+    """Lets LLVM generate code for processors of other families."""
+    llvmlite.binding.initialize_all_targets()
+    llvmlite.binding.initialize_all_asmprinters()
 
 
 @pytest.fixture(scope="session")

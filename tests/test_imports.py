@@ -10,8 +10,8 @@ import autograd as ag
 ROOT = Path(__file__).parent.parent
 #: Each module or package imports only those before it.
 ORDER = """
-    trees arrays shapes threads provenance methods graph leaves export ops numpy_functions serialize
-    rewrite backward interpreter nan scan compiler function transforms check
+    collector trees arrays shapes threads provenance methods graph leaves export ops numpy_functions
+    serialize rewrite backward interpreter nan scan compiler function transforms check
 """.split()  # noqa: SIM905
 
 

@@ -97,7 +97,7 @@ def test_scalars_mix_with_vectors(name, dtype):
 
 @each_dtype
 @pytest.mark.parametrize("target", FOREIGN.values(), ids=list(FOREIGN))
-def test_every_processor_gets_code_without_hidden_libm_calls(dtype, target):
+def test_every_processor_gets_code_without_hidden_libm_calls(dtype, target, foreign_targets):
     codes = {
         f"f{i}": accuracy.loop_code(name, dtype, target, target.lanes(dtype))
         for i, name in enumerate(FUNCTIONS)

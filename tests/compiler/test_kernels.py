@@ -2,7 +2,6 @@
 
 import itertools
 
-import llvmlite.binding
 import numpy as np
 import pytest
 from guard_pages import guard_pages
@@ -79,8 +78,9 @@ def test_skipping_zeros_changes_no_bit_and_hides_no_infinity(layout):
     b[70, 3], b[1499, 149] = np.inf, np.nan
     x = ag.placeholder(a.shape, "float32")
     sparse = ag.function([x], LAYOUTS[layout](x) @ b)(a)
-    spread = ag.placeholder((40, 3000), "float32")  # zeros are never skipped in a strided matrix
-    dense = ag.function([spread], spread[:, ::2] @ b)(LAYOUTS[layout](a).repeat(2, axis=1))
+    wide = a.repeat(2, axis=1)  # zeros are never skipped in a strided matrix
+    spread = ag.placeholder(wide.shape, "float32")
+    dense = ag.function([spread], LAYOUTS[layout](spread[:, ::2]) @ b)(wide)
     assert_array_equal(sparse, dense)
     assert np.isnan(sparse[:, 149]).all() and not np.isfinite(sparse[:, 3]).any()
 
@@ -93,10 +93,7 @@ def test_skipping_zeros_changes_no_bit_and_hides_no_infinity(layout):
     ],
     ids=["AArch64", "AVX-512"],
 )
-def test_code_generates_for_other_processors(processor, monkeypatch):
-    llvmlite.binding.initialize_all_targets()
-    llvmlite.binding.initialize_all_asmprinters()
-
+def test_code_generates_for_other_processors(processor, monkeypatch, foreign_targets):
     class Generated(Exception):
         pass
 
@@ -114,3 +111,28 @@ def test_code_generates_for_other_processors(processor, monkeypatch):
     for seed in range(1, 9):
         with target.targeting(processor), pytest.raises(Generated):
             RandomGraph(seed).run("llvm")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_whole_powers_are_multiplied_out_accurately(dtype):
+    x, exponents = ag.placeholder((None,), dtype), range(-17, 18)
+    ordinary = np.random.default_rng(0).uniform(-4, 4, 1000)
+    values = np.array([0, -0.0, 1, -1, np.inf, -np.inf, np.nan, *ordinary], dtype)
+    for n, got in zip(exponents, ag.function([x], [x**n for n in exponents])(values), strict=True):
+        with np.errstate(all="ignore"):
+            expected = np.power(values.astype(np.longdouble), n).astype(dtype)
+        info = np.finfo(dtype)
+        assert_allclose(got, expected, rtol=abs(n) * info.eps / 2, atol=info.smallest_subnormal)
+
+
+@pytest.mark.parametrize("step", [-4, -3, -2, -1, 2, 3, 4])
+@pytest.mark.parametrize("at_end", [False, True])
+def test_small_strides_touch_only_their_own_elements(step, at_end):
+    x = ag.placeholder((None, abs(step)), "float32")
+    outputs = [ag.tanh(x.ravel()[::step]), ag.tanh(x * np.arange(abs(step), dtype="f")), x.sum(1)]
+    for rows in (16, 37, 1000):
+        values = np.random.default_rng(0).normal(size=(rows, abs(step)))
+        with guard_pages(at_end):
+            results = ag.function([x], outputs)(values)
+        for got, expected in zip(results, ag.evaluate(outputs, {x: values}), strict=True):
+            assert_allclose(got, expected, atol=1e-6)

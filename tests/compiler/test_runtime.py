@@ -52,7 +52,11 @@ def test_any_number_of_threads_gives_the_same_bits(seed, thread_count):
     graph, results = RandomGraph(seed, large=True), []
     for count in (1, 2, 3):
         thread_count(count)
-        results.append([np.asarray(result).tobytes() for result in graph.run("llvm")])
+        try:
+            results.append([np.asarray(result).tobytes() for result in graph.run("llvm")])
+        except ValueError as refusal:  # some graphs fail a check of their own
+            assert "too large" in str(refusal)
+            results.append(str(refusal))
     assert results[0] == results[1] == results[2]
 
 
