@@ -53,8 +53,10 @@ class Function:
 
         self._nodes = nodes_in(self.outputs)
         order = topological_order([*self._nodes, *self.updates.values()])
-        for node in {n: None for n in order if isinstance(n, Placeholder)}.keys() - self.inputs:
-            raise ValueError(f"the function needs {node}, which is not among its inputs")
+        given = set(self.inputs)
+        for node in order:
+            if isinstance(node, Placeholder) and node not in given:
+                raise ValueError(f"the function needs {node}, which is not among its inputs")
         self._updates = {**random_updates(order), **self.updates}
         self._package = _packager(self.outputs)
         self._programs: dict[Shapes, Program] = {}  # the least recently used first
@@ -87,7 +89,7 @@ class Function:
             with self._lock:
                 program = self._program(scan.shapes)
                 if isinstance(program, Interpreted):
-                    sized, _ = lower(self._nodes, dict(zip(self.inputs, scan.shapes, strict=True)))
+                    sized, _ = lower(self._nodes, self._by_input(scan.shapes))
                     scan.make_outputs([*map(sizes, sized)], [node.dtype for node in sized])
                     scan.run_with(program.run)
                 else:
@@ -101,10 +103,11 @@ class Function:
         """The kernels and host calls that compiled code runs for arguments like these."""
         from autograd.compiler.compiled import plan_for
 
-        shapes = [array.shape for array in self._accept(arguments)]
-        return describe(
-            plan_for(self._nodes, self._updates, dict(zip(self.inputs, shapes, strict=True)))
-        )
+        shapes = tuple([array.shape for array in self._accept(arguments)])
+        return describe(plan_for(self._nodes, self._updates, self._by_input(shapes)))
+
+    def _by_input(self, shapes: Shapes) -> dict[Placeholder, tuple[int, ...]]:
+        return dict(zip(self.inputs, shapes, strict=True))
 
     def _check_count(self, arguments: Sequence[Any]) -> None:
         if len(arguments) != len(self.inputs):
@@ -120,7 +123,7 @@ class Function:
     def _program(self, shapes: Shapes) -> Program:
         program = self._programs.pop(shapes, None)
         if program is None:
-            program = self._prepare(dict(zip(self.inputs, shapes, strict=True)))
+            program = self._prepare(self._by_input(shapes))
             kept = [getattr(other, "bytes", 0) for other in self._programs.values()]
             while len(kept) >= KEPT_PROGRAMS or (len(kept) > 2 and sum(kept) > KEPT_BYTES):
                 del kept[0], self._programs[next(iter(self._programs))]
@@ -190,10 +193,9 @@ def _checked_update(variable: Variable, value: Any) -> Node:
         raise ShapeError(f"the update for {variable} has another shape: {node}")
     if node.dtype.kind not in {"b": "b", "f": "biuf"}.get(variable.dtype.kind, "biu"):
         raise TypeError(f"the update for {variable} is {node}: convert it with ag.cast")
-    # Where a size is unknown, broadcasting insists that the fed one matches.
-    return cast(
-        broadcast_to(node, variable.storage.shape) if None in node.shape else node, variable.dtype
-    )
+    if None in node.shape:  # broadcasting insists that the fed size matches
+        node = broadcast_to(node, variable.storage.shape)
+    return cast(node, variable.dtype)
 
 
 def function(

@@ -15,6 +15,8 @@ from autograd.shapes import ShapeError
 
 
 class Scan:
+    """An input is `moving` if its array has a slice for each step."""
+
     def __init__(
         self,
         inputs: Sequence[Placeholder],
@@ -23,8 +25,10 @@ class Scan:
         steps: int | None,
     ) -> None:
         stacked = {over} if isinstance(over, Node) else set(over)
-        for node in stacked.difference(inputs):
-            raise ValueError(f"`over` must name inputs of the function, and {node} is not one")
+        if strays := stacked.difference(inputs):
+            raise ValueError(
+                f"`over` must name inputs of the function, and {strays.pop()} is not one"
+            )
         self.moving = [x in stacked for x in inputs]
         self.arrays = [x.accept(a, x in stacked) for x, a in zip(inputs, arguments, strict=True)]
         lengths = [len(a) for a, moves in zip(self.arrays, self.moving, strict=True) if moves]

@@ -36,7 +36,7 @@ LOW_LIMITS = {
     "pieces.LARGE_WEIGHTS": 64,
     "stages.BLOCK_BYTES": 64,
     "stages.PRODUCT_ROWS": 4,
-    "stages.LARGE_MATRIX": 512,
+    "sharing.LARGE_MATRIX": 512,
     "storage.INLINED_NODES": 8,
     "fuse.MANY_WRITERS": 1,
     "steps.PATIENCE": 2,

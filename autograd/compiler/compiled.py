@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
@@ -23,6 +24,9 @@ from autograd.leaves import Placeholder, Variable
 from autograd.scan import Scan
 
 SECONDS_PER_RETURN = 0.05  # many steps come back to Python this often, so that Ctrl-C is seen
+
+_empty = np.empty
+_DONE, _STEPS = records.Job.DONE, records.Job.STEPS
 
 
 def plan_for(
@@ -112,13 +116,11 @@ class Compiled:
         if self._job is None or not scan.steps:
             return scan.run_with(self.run)
         scan.arrays = [*map(_contiguous, scan.arrays, self._input_dtypes)]
-        strides = [
-            a.nbytes // scan.steps * moves
-            for a, moves in zip(scan.arrays, scan.moving, strict=True)
-        ]
-        strides += [output.nbytes // scan.steps for output in scan.outputs]
-        if strides:
-            self._linked.slots[:, Slot.STRIDE] = strides
+        moving = itertools.chain(scan.moving, itertools.repeat(True))  # outputs always move on
+        for slot, array, moves in zip(
+            self._linked.slots, scan.arrays + scan.outputs, moving, strict=False
+        ):
+            slot[Slot.STRIDE] = array.nbytes // scan.steps if moves else 0
         record = self._job.record.copy()
         fields = record.data
         fields[_DONE] = 0
@@ -133,9 +135,6 @@ class Compiled:
                 self._steps_per_return = max(1, int(rate * SECONDS_PER_RETURN))
         finally:
             scan.done = fields[_DONE]
-
-
-_empty, _DONE, _STEPS = np.empty, int(records.Job.DONE), int(records.Job.STEPS)
 
 
 def _contiguous(array: Array, dtype: DType) -> Array:

@@ -6,9 +6,9 @@ Records of one kind lie in a row, so a list of them is a pair of addresses: its 
 from enum import IntEnum
 
 Call = IntEnum("Call", "KERNEL ARGUMENTS SCALE EXTENT", start=0)
-Call.__doc__ = "One kernel. Row i of its strand begins at i * SCALE of the axis that it splits."
+Call.__doc__ = "One kernel. Unit i of its strand begins at i * SCALE of the axis that it splits."
 
-Strand = IntEnum("Strand", "CALLS END ROWS BLOCKS", start=0)
+Strand = IntEnum("Strand", "CALLS END UNITS BLOCKS", start=0)
 
 Stage = IntEnum("Stage", "STRANDS END THREADS", start=0)
 

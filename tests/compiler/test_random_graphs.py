@@ -9,7 +9,7 @@ import pytest
 
 import autograd as ag
 from autograd.compiler.emit.elementwise import OPERATIONS
-from autograd.compiler.plan import stages, steps
+from autograd.compiler.plan import sharing, steps
 from autograd.ops.activations import Softmax
 from autograd.ops.arithmetic import Divide, Power
 from autograd.ops.cumulative import CumSum
@@ -48,7 +48,7 @@ def _by_rows_alone(sharing, first, second):
 #: What to patch, its name, the faulty replacement, and a seed to search from, which saves time.
 IN_CODE = {
     "any update made in place": (commit, "_reads_only_what_it_overwrites", lambda *_: True, 6),
-    "a missing barrier": (stages._Sharing, "needs_barrier", _by_rows_alone, 6),
+    "a missing barrier": (sharing.Sharing, "needs_barrier", _by_rows_alone, 6),
     "updates that do not wait for checks": (steps.Kernel, "can_fail", False, 59),
     "a maximum that drops NaN": (OPERATIONS, "maximum", lambda x, y: (x > y).select(x, y), 47),
     "a chain that leaks NaN": (OPERATIONS, "chain", lambda grad, slope: grad * slope, 106),

@@ -129,14 +129,16 @@ def _share(target: Target) -> Code:
             b.call(b.pointer(b.get(call, Call.KERNEL)), [*arguments, b.pointer(scratch)], None)
 
     with b.each(stage, Stage.STRANDS, Strand) as strand:
-        rows = b.get(strand, Strand.ROWS)
-        with b.when(rows.equals(1) & number.equals(0)):  # spares small programs the divisions
-            calls(strand, b.integer(0), rows)
-        with b.when(rows > 1):
+        units = b.get(strand, Strand.UNITS)
+        with b.when(units.equals(1) & number.equals(0)):  # spares small programs the divisions
+            calls(strand, b.integer(0), units)
+        with b.when(units > 1):
             each = (b.get(strand, Strand.BLOCKS) + count - 1) / count
             parts = each * count
             with b.loop(number * each, (number + 1) * each) as part:
-                first, last = ((rows * p + parts - 1) / parts for p in (part.index, part.index + 1))
+                first, last = (
+                    (units * p + parts - 1) / parts for p in (part.index, part.index + 1)
+                )
                 with b.when(first < last):
                     calls(strand, first, last)
     return b.finish()

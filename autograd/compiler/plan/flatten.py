@@ -75,28 +75,16 @@ class Flattener:
         self._axes, self.extents = _merged_axes(kernel)
         self._parallel = sum(axis < len(kernel.extents) for axis in self._axes)
 
-        factors = kernel.factors if kernel.is_product else ()
-        values = {kernel.resolved(store.value) for store in kernel.stores}
-        for expr in kernel.body:  # offsets and factors are part of the instruction that uses them
-            operands = (
-                expr.args[1:] if expr.op == "load" else () if expr.op == "product" else expr.args
-            )
-            values.update(map(kernel.resolved, operands))
-        for expr in kernel.body:
-            if expr.op != "axis" and (
-                expr in values or (expr.op != "linear" and expr not in factors)
-            ):
-                self._instructions.append(self._instruction(expr))
-                self._numbers[expr] = len(self._numbers)
+        for expr in _values(kernel):
+            self._instructions.append(self._instruction(expr))
+            self._numbers[expr] = len(self._numbers)
         stores = [(self._access(s.target), self._of(s.value), s.mode) for s in kernel.stores]
         extents = tuple(map(self._number, self.extents))
         split = None if split is None else split % self._parallel
         uncut = None
         if kernel.uncut:  # the cut axis may have merged with those after it
-            merged = math.prod(
-                kernel.reduced[1 : self._axes[self._parallel] - len(kernel.extents) + 1]
-            )
-            uncut = self._number(kernel.uncut * merged)
+            last = self._axes[self._parallel] - len(kernel.extents)
+            uncut = self._number(kernel.uncut * math.prod(kernel.reduced[1 : last + 1]))
         instructions = tuple(self._instructions)
         self.flat = Flat(extents, self._parallel, instructions, tuple(stores), split, uncut)
 
@@ -141,6 +129,18 @@ class Flattener:
         if expr.op in ("reduce", "product"):
             axes = REDUCED | (1 << self._parallel) - 1
         return Instruction(expr.op, expr.dtype, tuple(operands), detail, axes)
+
+
+def _values(kernel: Kernel) -> list[Expr]:
+    """What needs an instruction. Offsets and a product's factors are parts of those using them."""
+    parts = {expr for expr in kernel.body if expr.op in ("axis", "linear")}
+    parts.update(kernel.factors if kernel.is_product else ())
+    parts.difference_update(kernel.resolved(store.value) for store in kernel.stores)
+    for expr in kernel.body:
+        if expr.op not in ("product", "linear"):
+            operands = expr.args[1:] if expr.op == "load" else expr.args
+            parts.difference_update(map(kernel.resolved, operands))
+    return [expr for expr in kernel.body if expr not in parts]
 
 
 def _merged_axes(kernel: Kernel) -> tuple[list[int], list[int]]:

@@ -10,17 +10,17 @@ from __future__ import annotations
 import heapq
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from autograd.compiler.plan.expressions import Buffer, Expr
-from autograd.compiler.plan.pieces import piece_length
+from autograd.compiler.plan.expressions import Buffer
+from autograd.compiler.plan.sharing import Sharing, granule
 from autograd.compiler.plan.steps import HostCall, Kernel, Step
 
 SHARED_PROGRAM = 8000  # nanoseconds; less work than this does not repay waking a core
 NANOSECONDS_PER_THREAD = 2000  # nor, in one stage, meeting at its end and moving data
 BLOCK_BYTES = 2**17  # what one block of a strand should touch
 PRODUCT_ROWS = 256  # a block of fewer rows would stream a product's weights too often
-LARGE_MATRIX = 2**18  # bytes; threads take columns of such a matrix, to keep them in their caches
 
 
 @dataclass(eq=False)
@@ -54,7 +54,7 @@ def schedule(steps: list[Step], vector_bytes: int) -> list[Stage | HostCall]:
     kernels = [step for step in steps if isinstance(step, Kernel)]
     time = {kernel: kernel.nanoseconds(vector_bytes) for kernel in kernels}
     small = sum(time.values()) < SHARED_PROGRAM
-    sharing = _Sharing([] if small else kernels)
+    sharing = Sharing([] if small else kernels)
     users: dict[Buffer, set[Step]] = defaultdict(set)
     for step in steps:
         for buffer in (*step.reads, *step.writes):
@@ -75,72 +75,14 @@ def schedule(steps: list[Step], vector_bytes: int) -> list[Stage | HostCall]:
     return program
 
 
-class _Sharing:
-    """How each of these kernels would be shared out. Any other runs whole, on one thread."""
-
-    def __init__(self, kernels: list[Kernel]) -> None:
-        products = [k for k in kernels if k.is_product and len(k.extents) < 3 and not k.uncut]
-        self.by_columns = {kernel for kernel in products if _is_short_and_wide(kernel)}
-        # A thread then updates the same columns that it multiplies by, and they never move.
-        matrices = {kernel.factors[1].detail for kernel in self.by_columns}
-        self.by_columns |= {k for k in products if any(b.overwrites in matrices for b in k.writes)}
-        whole = {kernel for kernel in products if len(kernel.extents) == 1} - self.by_columns
-        self.divisible = {k for k in kernels if k.extents and k.mode != "add"} - whole
-        self._strides: dict[Kernel, dict[Buffer, int | None]] = {}
-
-    def rows(self, kernel: Kernel) -> int:
-        if kernel not in self.divisible:
-            return 1
-        if kernel.uncut and granule(kernel) > 1:
-            return kernel.uncut
-        return kernel.extents[-1 if kernel in self.by_columns else 0]
-
-    def row_strides(self, kernel: Kernel) -> dict[Buffer, int | None]:
-        """For each buffer, the stride of its rows if row i of the kernel touches only row i."""
-        if kernel not in self._strides:
-            strides = self._strides[kernel] = {}
-            for access in kernel.accesses:
-                stride, buffer = _row_stride(access, kernel), access.detail.home
-                strides[buffer] = stride if strides.get(buffer, stride) == stride else None
-        return self._strides[kernel]
-
-    def needs_barrier(self, first: Kernel, second: Kernel) -> bool:
-        if self.rows(first) == self.rows(second) == 1:
-            return False
-        if self.rows(first) != self.rows(second) or {first, second} & self.by_columns:
-            return True
-        one, other = self.row_strides(first), self.row_strides(second)
-        written = {buffer.home for buffer in (*first.writes, *second.writes)}
-        return any(one[b] is None or one[b] != other[b] for b in written if b in one and b in other)
-
-
-def _is_short_and_wide(product: Kernel) -> bool:
-    columns, matrix = product.extents[-1], product.factors[1]
-    size = columns * product.reduced[0] * matrix.dtype.itemsize
-    return size >= LARGE_MATRIX and columns >= 2 * math.prod(product.extents[:-1])
-
-
-def granule(kernel: Kernel) -> int:
-    """How many rows of a strand one index of the kernel's first axis stands for."""
-    return (
-        kernel.reduced[0] if kernel.uncut and kernel.reduced[0] == piece_length(kernel.uncut) else 1
-    )
-
-
-def _row_stride(access: Expr, kernel: Kernel) -> int | None:
-    offset = access.args[0]
-    stride, (low, high) = offset.stride(0), offset.bounds()
-    apart = stride > 0 and low >= 0 and high < stride * kernel.extents[0]
-    return stride // granule(kernel) if apart and stride % granule(kernel) == 0 else None
-
-
-def _groups(steps: list[Step], sharing: _Sharing) -> list[list[Kernel] | HostCall]:
+def _groups(steps: list[Step], sharing: Sharing) -> Iterator[list[Kernel] | HostCall]:
     """The steps in running order, each stage taking every kernel that it can."""
     position = {step: number for number, step in enumerate(steps)}
     waiting = {step: len(step.needs) for step in steps}
     ready = [position[step] for step in steps if not step.needs]
     host_calls: list[int] = []
-    groups: list[list[Kernel] | HostCall] = []
+    # Scalars go first, by themselves: in a shared stage their users would need a barrier.
+    scalars_only = bool(sharing.divisible)
 
     def finish(step: Step) -> None:
         for user in step.users:
@@ -148,40 +90,36 @@ def _groups(steps: list[Step], sharing: _Sharing) -> list[list[Kernel] | HostCal
             if not waiting[user]:
                 heapq.heappush(ready, position[user])
 
+    def must_wait(step: Step, group: dict[Kernel, None]) -> bool:
+        near = [need for need in step.needs if isinstance(need, Kernel) and need in group]
+        if not isinstance(step, Kernel):
+            return bool(near)  # a gate opens between stages, where checks are read
+        if scalars_only and step.extents:
+            return True
+        return any(sharing.needs_barrier(need, step) for need in near)
+
     while ready or host_calls:
         group: dict[Kernel, None] = {}
         postponed: list[int] = []
-        # Scalars go first, by themselves: in a shared stage their users would need a barrier.
-        scalars_only = (
-            bool(sharing.divisible) and not groups and any(_is_scalar(steps[n]) for n in ready)
-        )
         while ready:
             step = steps[heapq.heappop(ready)]
-            near = [need for need in step.needs if isinstance(need, Kernel) and need in group]
             if isinstance(step, HostCall):
                 heapq.heappush(host_calls, position[step])
-            elif not isinstance(step, Kernel):  # a gate opens between stages, where checks are read
-                postponed.append(position[step]) if near else finish(step)
-            elif (scalars_only and step.extents) or any(
-                sharing.needs_barrier(need, step) for need in near
-            ):
+            elif must_wait(step, group):
                 postponed.append(position[step])
             else:
-                group[step] = None
+                if isinstance(step, Kernel):
+                    group[step] = None
                 finish(step)
         ready += sorted(postponed)
+        scalars_only = False
         if group:
-            groups.append([*group])
+            yield [*group]
         elif host_calls and not ready:  # so every check that can run has run
             call = steps[heapq.heappop(host_calls)]
             assert isinstance(call, HostCall)
-            groups.append(call)
+            yield call
             finish(call)
-    return groups
-
-
-def _is_scalar(step: Step) -> bool:
-    return isinstance(step, Kernel) and not step.extents
 
 
 def _connected(group: list[Kernel]) -> list[list[Kernel]]:
@@ -200,7 +138,7 @@ def _connected(group: list[Kernel]) -> list[list[Kernel]]:
     return [*sets.values()]
 
 
-def _strand(kernels: list[Kernel], sharing: _Sharing, users: dict[Buffer, set[Step]]) -> Strand:
+def _strand(kernels: list[Kernel], sharing: Sharing, users: dict[Buffer, set[Step]]) -> Strand:
     strand = Strand(kernels, sharing.rows(kernels[0]), kernels[0] in sharing.by_columns)
     strand.granule = max(map(granule, kernels))
     if len(kernels) == 1 or strand.rows == 1:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from enum import Enum, auto
 from typing import NamedTuple
 
 from autograd.arrays import DType
@@ -31,7 +32,7 @@ class Result(Op):
     def infer(self, *inputs: Node) -> tuple[tuple[int | None, ...], DType]:
         return inputs[0].shape, inputs[0].dtype
 
-    forward = Op.forward
+    forward = Op.forward  # so that it is a family of its own
 
 
 #: Ops that only change how an array is indexed.
@@ -59,6 +60,15 @@ def split_axes(old: Sequence[int], new: Sequence[int]) -> list[range] | None:
             return None
         groups.append(range(start, end))
     return groups
+
+
+class _Shared(Enum):
+    BY_SEVERAL = auto()
+    BY_BROADCAST = auto()
+
+
+#: Who asks for a node's elements: one kernel or one view within it (by its id), or more than one.
+_Site = int | _Shared
 
 
 class _Recomputation(NamedTuple):
@@ -116,48 +126,45 @@ class Storage:
             afresh[node] = self._recomputation(node, afresh)
             if self.families.get(node) is MatMul and uses[node] == 1:
                 afresh[node] = _OUT_OF_THE_QUESTION  # what follows is free, in the write-back
-        # A node's site is the kernel, or the view within it, that asks for its elements.
-        sites: dict[Node, object] = {}
-        several, repeated = object(), object()
+        sites: dict[Node, _Site] = {}
         for node in reversed(order):
             site = sites.get(node)
-            if node.inputs and site in (several, repeated) and self.families[node] not in VIEWS:
-                limit = BROADCAST_COST if site is repeated else RECOMPUTE_COST
+            if isinstance(site, _Shared) and node.inputs and self.families[node] not in VIEWS:
+                limit = BROADCAST_COST if site is _Shared.BY_BROADCAST else RECOMPUTE_COST
                 if not _is_cheap(node, afresh[node], limit):
                     self.stored.add(node)
-            kind = self.families.get(node)
-            if node in self.stored or (
-                site not in (several, repeated) and node not in self.scalar_ops
-            ):
-                site = id(node)
-            for position, parent in enumerate(node.inputs):
-                asked = site
-                if kind is Require and position > 0:
-                    asked = -id(node)  # the check is a kernel of its own
-                elif kind is not Unslice and _count(parent) < _count(node):
-                    asked = repeated
+            for parent, asked in self._requests(node, site):
                 before = sites.setdefault(parent, asked)
                 if before != asked:
-                    sites[parent] = repeated if repeated in (before, asked) else several
+                    broadcast = _Shared.BY_BROADCAST in (before, asked)
+                    sites[parent] = _Shared.BY_BROADCAST if broadcast else _Shared.BY_SEVERAL
+
+    def _requests(self, node: Node, site: _Site | None) -> Iterator[tuple[Node, _Site]]:
+        """Each input of `node`, with the site from which its elements are asked for."""
+        passes_on = isinstance(site, _Shared) or node in self.scalar_ops
+        own = site if site is not None and passes_on and node not in self.stored else id(node)
+        kind = self.families.get(node)
+        for position, parent in enumerate(node.inputs):
+            if kind is Require and position > 0:
+                yield parent, -id(node)  # the check is a kernel of its own
+            elif kind is not Unslice and _count(parent) < _count(node):
+                yield parent, _Shared.BY_BROADCAST
+            else:
+                yield parent, own
 
     def _recomputation(self, node: Node, known: dict[Node, _Recomputation]) -> _Recomputation:
-        if isinstance(node, Leaf) or node in self.stored:
-            return _Recomputation(0, frozenset([node] if node.shape else []))
         if not node.shape:
             return _Recomputation(0, frozenset())  # a scalar that is shared is stored
+        if isinstance(node, Leaf) or node in self.stored:
+            return _Recomputation(0, frozenset([node]))
         kind = self.families[node]
-        parents = [
-            known[x] for x in (node.inputs[:1] if kind in VIEWS else dict.fromkeys(node.inputs))
-        ]
-        work = (
-            cost(self.scalar_ops[node])
-            if node in self.scalar_ops
-            else 2 * (kind in (Gather, Unslice))
-        )
-        work += sum(parent.work for parent in parents)
+        operands = node.inputs[:1] if kind in VIEWS else dict.fromkeys(node.inputs)
+        work = sum(known[x].work for x in operands) + 2 * (kind in (Gather, Unslice))
+        if node in self.scalar_ops:
+            work += cost(self.scalar_ops[node])
         if work > RECOMPUTE_COST:
             return _OUT_OF_THE_QUESTION
-        return _Recomputation(work, frozenset().union(*[parent.sources for parent in parents]))
+        return _Recomputation(work, frozenset().union(*[known[x].sources for x in operands]))
 
     def _store_what_is_too_long(self, order: Sequence[Node]) -> None:
         length: dict[Node, int] = {}

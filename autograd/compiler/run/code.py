@@ -37,11 +37,10 @@ def load_kernels(forms: Sequence[Form], target: Target) -> list[Loaded]:
     with compiling:
         found = {form: _loaded.get((form, target)) for form in forms}
         missing = [form for form, loaded in found.items() if loaded is None]
-        scalar = [form for form in missing if not form[0].extents]
-        if sum(len(flat.instructions) for flat, _ in scalar) <= LONG_SCALAR_CODE:
-            scalar = []
-        others = [form for form in missing if not scalar or form[0].extents]
-        batches = [_load(scalar, target, optimise=False), _load(others, target, optimise=True)]
+        scalar = sum(len(flat.instructions) for flat, _ in missing if not flat.extents)
+        plain = [form for form in missing if scalar > LONG_SCALAR_CODE and not form[0].extents]
+        tuned = [form for form in missing if scalar <= LONG_SCALAR_CODE or form[0].extents]
+        batches = [_load(plain, target, optimise=False), _load(tuned, target, optimise=True)]
         _recent.extend(batch for batch in batches if batch)
         return [_loaded[form, target] for form in forms]
 

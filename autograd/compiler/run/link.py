@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,16 +16,24 @@ from autograd.compiler.emit.matmul import SCRATCH_BYTES
 from autograd.compiler.plan import Plan
 from autograd.compiler.plan.expressions import Buffer
 from autograd.compiler.plan.flatten import Flattener
-from autograd.compiler.plan.stages import Stage, Strand, granule
-from autograd.compiler.plan.steps import HostCall, Kernel
+from autograd.compiler.plan.sharing import granule
+from autograd.compiler.plan.stages import Stage, Strand
+from autograd.compiler.plan.steps import HostCall
 from autograd.compiler.plan.vectorise import vectorise
-from autograd.compiler.run.code import load_kernels
+from autograd.compiler.run.code import Form, load_kernels
 from autograd.compiler.run.threads import driver
 from autograd.compiler.target import Target
 from autograd.graph import Constant
 from autograd.leaves import Variable
 from autograd.shapes import Fed
 from autograd.threads import available_cores, get_num_threads
+
+
+class _Call(NamedTuple):
+    form: Form
+    arguments: list[int]
+    scale: int
+    extent: int
 
 
 class Job:
@@ -61,17 +70,16 @@ class Linked:
         ends = [*plan.inputs, *plan.outputs]
         self._places = {buffer: place for place, buffer in enumerate(ends)}  # in the table
         self.slots = np.array([self._slot(buffer) for buffer in ends], np.int64)
-        self._calls = self._link_calls(stages)
+        self._strands = self._link_strands([strand for stage in stages for strand in stage.strands])
         self._table = np.array([self._address(buffer) for buffer in self._places], np.int64)
+        before_scratch = plan.memory.shared_bytes + plan.memory.local_bytes
         common = {
             records.Job.STEPS: 1,
             records.Job.SLOTS: self.slots.ctypes.data,
             records.Job.SLOTS_END: self.slots.ctypes.data + self.slots.nbytes,
             records.Job.TABLE: self._table.ctypes.data,
             records.Job.STATUS: self.status.ctypes.data,
-            records.Job.SCRATCH: self._arena.ctypes.data
-            + plan.memory.shared_bytes
-            + plan.memory.local_bytes,
+            records.Job.SCRATCH: self._arena.ctypes.data + before_scratch,
             records.Job.SCRATCH_PITCH: pitch,
             records.Job.THREADS: threads,
         }
@@ -84,35 +92,43 @@ class Linked:
                 run = [Job(fields, any(stage.threads > 1 for stage in run))]
             self.parts += run
 
-    def _link_calls(self, stages: Sequence[Stage]) -> dict[Kernel, list[int]]:
-        """Each kernel's Call record."""
-        forms, calls = [], {}
-        arguments: list[int] = []
-        for strand in (strand for stage in stages for strand in stage.strands):
-            shared = strand.rows > 1
-            for kernel in strand.kernels:
-                # Fed rows are a range whether they are shared or not, so one code serves both.
-                ranged = shared or any(isinstance(rows, Fed) for rows in kernel.extents[:1])
-                split = -1 if strand.by_columns else 0 if ranged else None
-                made = Flattener(kernel, strand.local, split)
-                vectors = vectorise(made.flat, made.extents, self._target.vector_bytes)
-                forms.append((made.flat, vectors))
-                extent = 1 if made.flat.split is None else made.extents[made.flat.split]
-                scale = (
-                    1 if granule(kernel) > 1 and shared else extent // strand.rows * strand.granule
-                )
-                if len(strand.kernels) == 1 and shared:
-                    # Alone in its strand, a kernel is shared out by whole vectors.
-                    scale = vectors.lanes if vectors.axis == made.flat.split else 1
-                    strand.rows, strand.granule = extent, scale
-                calls[kernel] = [0, 8 * len(arguments), scale, extent]
-                arguments += map(self._argument, made.arguments)
+    def _link_strands(self, strands: Sequence[Strand]) -> dict[Strand, list[int]]:
+        """Each strand's record. All kernels are compiled together, which is quicker."""
+        layouts = {strand: self._lay_out(strand) for strand in strands}
+        forms = [call.form for calls, _ in layouts.values() for call in calls]
         self._code = load_kernels(forms, self._target)
-        start, _ = self._list(arguments)
-        for call, loaded in zip(calls.values(), self._code, strict=True):
-            call[records.Call.KERNEL] = loaded.address
-            call[records.Call.ARGUMENTS] += start
-        return calls
+        addresses = (loaded.address for loaded in self._code)
+
+        def record(call: _Call) -> list[int]:
+            return [next(addresses), self._list(call.arguments)[0], call.scale, call.extent]
+
+        return {
+            strand: [*self._list([*map(record, calls)]), shares, strand.blocks]
+            for strand, (calls, shares) in layouts.items()
+        }
+
+    def _lay_out(self, strand: Strand) -> tuple[list[_Call], int]:
+        """The strand's calls, and how many units there are to share out."""
+        calls, units, shared = [], strand.granules, strand.rows > 1
+        for kernel in strand.kernels:
+            # Fed rows are a range whether they are shared or not, so one code serves both.
+            ranged = shared or any(isinstance(rows, Fed) for rows in kernel.extents[:1])
+            made = Flattener(
+                kernel, strand.local, -1 if strand.by_columns else 0 if ranged else None
+            )
+            vectors = vectorise(made.flat, made.extents, self._target.vector_bytes)
+            extent = 1 if made.flat.split is None else made.extents[made.flat.split]
+            if shared and len(strand.kernels) == 1:  # it need not keep to rows: whole vectors do
+                scale = vectors.lanes if vectors.axis == made.flat.split else 1
+                units = math.ceil(extent / scale)
+            elif shared and granule(kernel) > 1:
+                scale = 1
+            else:
+                scale = extent // strand.rows * strand.granule
+            calls.append(
+                _Call((made.flat, vectors), [*map(self._argument, made.arguments)], scale, extent)
+            )
+        return calls, units
 
     def _argument(self, argument: int | Buffer) -> int:
         memory = self._plan.memory
@@ -126,11 +142,7 @@ class Linked:
         return [dtype_code(buffer.node.dtype), len(buffer.shape), self._list(buffer.shape)[0], 0]
 
     def _stage(self, stage: Stage) -> list[int]:
-        return [*self._list([self._strand(strand) for strand in stage.strands]), stage.threads]
-
-    def _strand(self, strand: Strand) -> list[int]:
-        calls = self._list([self._calls[kernel] for kernel in strand.kernels])
-        return [*calls, strand.granules, strand.blocks]
+        return [*self._list([self._strands[strand] for strand in stage.strands]), stage.threads]
 
     def _list(self, rows: Sequence[Any]) -> tuple[int, int]:
         """Lay out records. Returns the addresses of their start and end."""
@@ -140,7 +152,10 @@ class Linked:
 
     def _address(self, buffer: Buffer) -> int:
         fixed = buffer.role == "given" and isinstance(buffer.node, Constant | Variable)
-        return self.array(buffer).ctypes.data if fixed or buffer.role == "temporary" else 0
+        if not fixed and buffer.role != "temporary":
+            return 0  # an input or an output, whose address comes with each call
+        self._kept.append(self.array(buffer))
+        return self._kept[-1].ctypes.data
 
     def array(self, buffer: Buffer) -> Array:
         """The memory of any buffer but an input or an output."""

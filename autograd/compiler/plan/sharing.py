@@ -1,0 +1,70 @@
+"""Along which axis threads share a kernel, and whether two kernels need a barrier between them."""
+
+from __future__ import annotations
+
+import math
+
+from autograd.compiler.plan.expressions import Buffer, Expr
+from autograd.compiler.plan.pieces import piece_length
+from autograd.compiler.plan.steps import Kernel
+
+LARGE_MATRIX = 2**18  # bytes; threads take columns of such a matrix, to keep them in their caches
+
+
+class Sharing:
+    """How each of these kernels would be shared out. Any other runs whole, on one thread."""
+
+    def __init__(self, kernels: list[Kernel]) -> None:
+        products = [k for k in kernels if k.is_product and len(k.extents) < 3 and not k.uncut]
+        self.by_columns = {kernel for kernel in products if _is_short_and_wide(kernel)}
+        # A thread then updates the same columns that it multiplies by, and they never move.
+        matrices = {kernel.factors[1].detail for kernel in self.by_columns}
+        self.by_columns |= {k for k in products if any(b.overwrites in matrices for b in k.writes)}
+        whole = {kernel for kernel in products if len(kernel.extents) == 1} - self.by_columns
+        self.divisible = {k for k in kernels if k.extents and k.mode != "add"} - whole
+        self._strides: dict[Kernel, dict[Buffer, int | None]] = {}
+
+    def rows(self, kernel: Kernel) -> int:
+        if kernel not in self.divisible:
+            return 1
+        if kernel.uncut and granule(kernel) > 1:
+            return kernel.uncut
+        return kernel.extents[-1 if kernel in self.by_columns else 0]
+
+    def row_strides(self, kernel: Kernel) -> dict[Buffer, int | None]:
+        """For each buffer, the stride of its rows if row i of the kernel touches only row i."""
+        if kernel not in self._strides:
+            strides = self._strides[kernel] = {}
+            for access in kernel.accesses:
+                stride, buffer = _row_stride(access, kernel), access.detail.home
+                strides[buffer] = stride if strides.get(buffer, stride) == stride else None
+        return self._strides[kernel]
+
+    def needs_barrier(self, first: Kernel, second: Kernel) -> bool:
+        if self.rows(first) == self.rows(second) == 1:
+            return False
+        if self.rows(first) != self.rows(second) or {first, second} & self.by_columns:
+            return True
+        one, other = self.row_strides(first), self.row_strides(second)
+        written = {buffer.home for buffer in (*first.writes, *second.writes)}
+        return any(one[b] is None or one[b] != other[b] for b in written if b in one and b in other)
+
+
+def _is_short_and_wide(product: Kernel) -> bool:
+    columns, matrix = product.extents[-1], product.factors[1]
+    size = columns * product.reduced[0] * matrix.dtype.itemsize
+    return size >= LARGE_MATRIX and columns >= 2 * math.prod(product.extents[:-1])
+
+
+def granule(kernel: Kernel) -> int:
+    """How many rows of a strand one index of the kernel's first axis stands for."""
+    if kernel.uncut and kernel.reduced[0] == piece_length(kernel.uncut):
+        return kernel.reduced[0]
+    return 1
+
+
+def _row_stride(access: Expr, kernel: Kernel) -> int | None:
+    offset = access.args[0]
+    stride, (low, high) = offset.stride(0), offset.bounds()
+    apart = stride > 0 and low >= 0 and high < stride * kernel.extents[0]
+    return stride // granule(kernel) if apart and stride % granule(kernel) == 0 else None
