@@ -6,6 +6,7 @@ Python number repeats that over its lanes, so one formula serves every vector wi
 
 from __future__ import annotations
 
+import functools
 import struct
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -21,6 +22,7 @@ POINTER = np.dtype("V8")
 Operand: TypeAlias = "Value | float"
 
 
+@functools.cache
 def type_name(dtype: DType, lanes: int = 1) -> str:
     if dtype.kind == "f":
         scalar = "float" if dtype.itemsize == 4 else "double"
