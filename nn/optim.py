@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -227,17 +227,16 @@ class Adam(Optimizer):
         self.betas, self.eps = (first, second), checks.positive(eps, "eps")
 
     def _updates(self, gradients: Updates) -> Updates:
-        # The averages start at zero, and the correction for that depends on their age. Variables
-        # that join together share one age, and one that joins late (unfrozen, say) has its own.
-        newborn = ag.variable(0, "int64", "age", trainable=False)
         updates: Updates = {}
-        factors = {}
+        corrected = {}
+        for ages, places in self._ages(gradients).items():
+            stepping = np.isin(np.arange(len(ages)), [*places.values()])
+            updates[ages] = ages + (1 if stepping.all() else stepping)
+            factors = self._corrected(ag.cast(ag.maximum(updates[ages], 1), "float64"))
+            for variable, place in places.items():
+                corrected[variable] = [ag.cast(each, variable.dtype)[place] for each in factors]
         for variable, gradient in gradients.items():
-            age = self.state.setdefault(variable, {}).setdefault("age", newborn)
-            if age not in updates:
-                updates[age] = age + 1
-                factors[age] = self._corrected(ag.cast(updates[age], "float64"))
-            rate, eps = (ag.cast(factor, variable.dtype) for factor in factors[age])
+            rate, eps = corrected[variable]
             gradient = self._decayed(variable, gradient)
             mean, square = self.slot(variable, "mean"), self.slot(variable, "square")
             updates[mean] = _blend(mean, gradient, self.betas[0])
@@ -245,6 +244,26 @@ class Adam(Optimizer):
             change = rate * updates[mean] / (ag.sqrt(updates[square]) + eps)
             updates[variable] = self._shrunk(variable) - change
         return updates
+
+    def _ages(
+        self, variables: Collection[ag.Variable]
+    ) -> dict[ag.Variable, dict[ag.Variable, int]]:
+        """The vectors that count each variable's steps, and the variables' places in them.
+
+        The averages start at zero, and the correction for that depends on their age, which stands
+        still while a variable is frozen. In a vector, the corrections are computed all at once.
+        """
+        slots = {variable: self.state.setdefault(variable, {}) for variable in variables}
+        joining = [own for own in slots.values() if "ages" not in own]
+        # A saved file may give an age as a scalar.
+        start = [own.pop("age").value if "age" in own else 0 for own in joining]
+        ages = ag.variable(start, "int64", "ages", trainable=False)
+        for place, own in enumerate(joining):
+            own["ages"], own["place"] = ages, ag.variable(place, "int64", trainable=False)
+        groups: dict[ag.Variable, dict[ag.Variable, int]] = {}
+        for variable, own in slots.items():
+            groups.setdefault(own["ages"], {})[variable] = int(own["place"].value)
+        return groups
 
     def _corrected(self, age: ag.Node) -> tuple[ag.Node, ag.Node]:
         """The rate and eps with both corrections folded in, so that no entry pays for them."""

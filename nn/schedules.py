@@ -80,4 +80,7 @@ class FunctionSchedule(Schedule):
         super().__init__(float(ag.evaluate(ag.as_node(function(ag.constant(0.0))))))
 
     def rate(self, n: ag.Node, previous: ag.Node) -> ag.Node:
-        return ag.cast(self.function(n), "float64")
+        # A rate is checked when it is used, so a schedule may run out right after the last step.
+        message = "the schedule's rate for step {} is {}: limit it with ag.maximum(rate, 0)"
+        rate = ag.cast(self.function(n), "float64")
+        return ag.require(rate, previous >= 0, message, ag.cast(n, "int64") - 1, previous)

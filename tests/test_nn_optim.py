@@ -96,7 +96,7 @@ def test_a_variable_that_joins_adam_late_gets_its_own_bias_correction():
 def test_state_never_stays_subnormal(optimizer, backend):
     w, slope = ag.variable(np.ones(3, "float32")), ag.placeholder((3,), "float32")
     updates = optimizer.minimize(ag.sum(w * slope))
-    state = [node for variable, node in updates.items() if variable.shape and variable is not w]
+    state = [node for slot, node in updates.items() if slot.shape == (3,) and slot is not w]
     slopes = np.zeros((5000, 3))
     slopes[0] = [1, 1e-10, 1e-17]
     sizes = np.abs(ag.function([slope], state, updates, backend).scan(slopes, over=[slope]))
@@ -139,3 +139,24 @@ def test_minimize_changes_trainable_variables_or_those_named():
 def test_bad_arguments_are_named(build, message):
     with pytest.raises((ValueError, TypeError), match=message):
         build()
+
+
+def test_adam_does_not_age_a_variable_while_it_stands_still(backend):
+    a, b, alone = (ag.variable(1.0) for _ in range(3))
+    loss, optimizer = a * a + b * b, nn.Adam(0.01)
+    both = ag.function([], loss, optimizer.minimize(loss), backend)
+    only_a = ag.function([], loss, optimizer.minimize(loss, a), backend)
+    both()
+    only_a.scan(steps=500)
+    both.scan(steps=20)
+    ag.function([], [], nn.Adam(0.01).minimize(alone * alone), backend).scan(steps=21)
+    assert_allclose([b.value, alone.value], 0.7930757122243269, rtol=1e-12)  # as in PyTorch
+
+
+def test_a_step_at_a_negative_scheduled_rate_is_refused(backend):
+    w = ag.variable(0.0)
+    step = ag.function([], [], nn.SGD(lambda n: 2 - n).minimize(w), backend)
+    step.scan(steps=3)
+    with pytest.raises(ValueError, match="rate for step 3 is -1"):
+        step()
+    assert w.value == -3

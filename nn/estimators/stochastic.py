@@ -22,7 +22,7 @@ class PlainEpsilonAdam(Adam):
     """Adam that adds eps to the root of the average before its correction, not after."""
 
     def _corrected(self, age: ag.Node) -> tuple[ag.Node, ag.Node]:
-        return super()._corrected(age)[0], ag.constant(self.eps)
+        return super()._corrected(age)[0], ag.full_like(age, self.eps)
 
 
 class Reshuffled(Batches):
