@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
-import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from typing import Any, TypeAlias, TypeVar, cast
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 import autograd as ag
 from nn import checks, losses
 from nn.data import Batches, Data, blocks, checked_data
+from nn.epochs import UNLIMITED, array_epochs, check_stream, stream_epochs
 from nn.history import History, Progress
 from nn.module import Module, Structure, column_names
 from nn.optim import Adam, Optimizer, trainable_variables, vanished
@@ -22,10 +21,8 @@ from nn.steps import Step
 from nn.stopping import Stopping
 from nn.team import Ranks, Team, team_of
 
-#: Mean losses of the epochs that have just ended.
-Epochs: TypeAlias = Iterator[list[float]]
 Method = TypeVar("Method", bound=Callable[..., Any])
-_UNLIMITED = sys.maxsize
+_MOST_SCORERS = 16  # a metric that is made anew for each call would otherwise be kept for good
 
 
 def _as_a_team(method: Method) -> Method:
@@ -140,9 +137,9 @@ class Trainer:
         kept. A second call continues the first, and returns the history of its own epochs.
         """
         if epochs is None:
-            epochs = 1 if steps is None else _UNLIMITED
+            epochs = 1 if steps is None else UNLIMITED
         epochs = checks.count(epochs, "epochs", least=0)
-        steps = _UNLIMITED if steps is None else checks.count(steps, "steps", least=0)
+        steps = UNLIMITED if steps is None else checks.count(steps, "steps", least=0)
         stopping = Stopping(target_loss, patience, min_improvement)
         metrics = named_metrics(metrics)
         if callback is not None and not callable(callback):
@@ -165,7 +162,7 @@ class Trainer:
         team.follow_leader(parameters)
 
         if y is None:
-            total = _check_stream(x, epochs, steps, sample_weights)
+            total = check_stream(x, epochs, steps, sample_weights)
         else:
             data = self._training_data(x, y, sample_weights, class_weights)
             size = None if batch_size is None else checks.count(batch_size, "batch_size")
@@ -179,9 +176,10 @@ class Trainer:
         history = History()
         with contextlib.closing(Progress(progress and team.rank == 0, total)) as bar:
             if y is None:
-                source = self._stream_epochs(x, epochs, steps, class_weights, bar)
+                checked = functools.partial(self._streamed_batch, class_weights)
+                source = stream_epochs(self._step, self.batches, x, checked, epochs, steps, bar)
             else:
-                source = self._array_epochs(data, total or 0, watched, bar)
+                source = array_epochs(self._step, self.batches, data, total or 0, watched, bar)
             for means in source:
                 scores = {} if held_out is None else self._scores(held_out, metrics, team)
                 history.record(means, scores)
@@ -197,7 +195,10 @@ class Trainer:
 
     def evaluate(self, x: Any, y: Any, metrics: Any = (), weights: Any = None) -> dict[str, float]:
         """The "loss" and each of `metrics` on this data, with dropout off."""
-        return self._scores(checked_data(self.model, x, y, weights), named_metrics(metrics), Team())
+        data = checked_data(self.model, x, y, weights)
+        if data.weights is not None:
+            _mean_weight(data.weights, Team())
+        return self._scores(data, named_metrics(metrics), Team())
 
     def objective(
         self, x: ag.Node, y: ag.Node, weights: ag.Node | None = None
@@ -231,14 +232,19 @@ class Trainer:
     def _training_data(self, x: Any, y: Any, weights: Any, class_weights: Any) -> Data:
         data = checked_data(self.model, x, y, weights, class_weights)
         if data.weights is not None:
-            total, rows = np.sum(self._team.gather((data.weights.sum(), len(data.x))), axis=0)
-            if not total:
-                raise ValueError("every row has the weight 0")
-            data = data._replace(weights=data.weights / (total / rows))
+            data = data._replace(weights=data.weights / _mean_weight(data.weights, self._team))
         self._scorer(data, {}).check_targets(data.y, "y")
+        self._note_columns(x)
+        return data
+
+    def _streamed_batch(self, class_weights: Any, batch: Any, position: int) -> Data:
+        data = self._checked_tuple(batch, f"batch {position}", class_weights)
+        self._note_columns(batch[0])
+        return data
+
+    def _note_columns(self, x: Any) -> None:
         if self.model.columns is None and (names := column_names(x)):
             self.model.columns = names
-        return data
 
     def _held_out(self, validation: Any, metrics: Mapping[str, Loss]) -> Data | None:
         if validation is None:
@@ -246,6 +252,8 @@ class Trainer:
                 raise ValueError("metrics are computed on the validation set: pass validation=")
             return None
         data = self._checked_tuple(validation, "the validation set")
+        if data.weights is not None:
+            _mean_weight(data.weights, self._team, " of the validation set")
         self._scorer(data, metrics).check_targets(data.y, "the validation set's y")
         return data
 
@@ -254,48 +262,6 @@ class Trainer:
             raise TypeError(f"{name} must be (x, y) or (x, y, weights), not {given!r:.80}")
         x, y, weights = (*given, None)[:3]
         return checked_data(self.model, x, y, weights, class_weights, of=f" of {name}")
-
-    # Epochs
-
-    def _array_epochs(self, data: Data, steps: int, singly: bool, bar: Progress) -> Epochs:
-        """Make `steps` steps. Unless epochs are wanted `singly`, many share one native call."""
-        batches, done = self.batches, []
-        while steps:
-            step = self._step(data, gather=batches.size < batches.rows)
-            allowed, left = min(steps, step.pace(batches.size)), batches.left_in_epoch
-            whole = 1 if singly or left < batches.per_epoch else max(1, allowed // left)
-            count = min(allowed, left) * whole
-            batch_losses = step.run(data, batches, count)
-            bar.advance(batch_losses)
-            done.append(batch_losses.reshape(whole, -1))
-            steps -= count
-            if count >= left or not steps:
-                table = np.concatenate(done, axis=1, dtype=np.float64)
-                sizes = np.full(table.shape[1], batches.size)
-                if count >= left:
-                    sizes[-1] = batches.rows - (batches.per_epoch - 1) * batches.size
-                done = []
-                yield ((table * sizes).sum(axis=1) / sizes.sum()).tolist()
-
-    def _stream_epochs(
-        self, source: Any, epochs: int, steps: int, class_weights: Any, bar: Progress
-    ) -> Epochs:
-        for epoch in range(epochs if steps else 0):
-            total, rows = 0.0, 0
-            stream = itertools.islice(source() if callable(source) else source, steps)
-            for position, batch in enumerate(stream):
-                data = self._checked_tuple(batch, f"batch {position}", class_weights)
-                batch_losses = self._step(data, gather=False).run(data, self.batches, 1)
-                bar.advance(batch_losses)
-                total, rows = total + float(batch_losses[0]) * len(data.x), rows + len(data.x)
-                steps -= 1
-            if not rows and epoch and isinstance(source, Iterator):
-                return  # it has run out before the steps have
-            if not rows:
-                raise ValueError(f"the iterable gave no batches in epoch {epoch + 1}")
-            yield [total / rows]
-            if not steps:
-                return
 
     # Compiled code
 
@@ -306,19 +272,25 @@ class Trainer:
 
     def _step(self, data: Data, gather: bool) -> Step:
         cache = self._cache()
-        trainable = tuple([variable.trainable for variable in cache.parameters])
-        penalties = tuple([bool(strength.storage) for strength in self.strengths.values()])
-        key = data.signature, gather, trainable, penalties
-        if key not in cache.steps:
-            cache.steps[key] = self._build_step(data, gather)
+        step = cache.steps.get(self._step_key(data, gather))
+        if step is None:
+            step = self._build_step(data, gather)
+            cache.steps[self._step_key(data, gather)] = step
             cache.watch(self)  # the optimiser has made its state
-        return cache.steps[key]
+        return step
+
+    def _step_key(self, data: Data, gather: bool) -> Any:
+        trainable = tuple([variable.trainable for variable in self._compiled.variables])
+        penalties = tuple([bool(strength.storage) for strength in self.strengths.values()])
+        return data.signature, gather, trainable, penalties
 
     def _build_step(self, data: Data, gather: bool) -> Step:
         inputs = placeholders(data)
         rows = ag.placeholder((None,), "int64", "rows") if gather else None
         batch = [whole if rows is None else whole[rows] for whole in inputs]
         objective, loss = self._with_own_streams(self.objective(*batch))
+        used = [node for node in ag.topological_order(objective) if isinstance(node, ag.Variable)]
+        self._compiled.variables |= dict.fromkeys(used)
         team, counter = self._team, self.optimizer.steps
         if isinstance(team, Ranks):
             from nn.shared_step import SharedStep  # it imports mpi4py
@@ -338,6 +310,8 @@ class Trainer:
         scorers = self._cache().scorers
         key = data.signature, tuple([(name, id(metric)) for name, metric in metrics.items()])
         if key not in scorers:
+            if len(scorers) >= _MOST_SCORERS:
+                scorers.clear()
             scorers[key] = Scorer(self.model, {"loss": self.loss, **metrics}, data)
         return scorers[key]
 
@@ -353,28 +327,22 @@ class _Compiled:
     def __init__(self, trainer: Trainer) -> None:
         self.steps: dict[Any, Step] = {}
         self.scorers: dict[Any, Scorer] = {}
-        self.parameters = list(trainer.model.parameters().values())
+        #: What the steps read, the loss's own variables too. Any of them may be frozen or thawed.
+        self.variables: dict[ag.Variable, None] = {}
         self.watch(trainer)
 
     def watch(self, trainer: Trainer) -> None:
         self.structure = Structure([vars(trainer), vars(trainer.optimizer)])
 
 
+def _mean_weight(weights: ag.Array, team: Team, of: str = "") -> float:
+    """The mean over all ranks. Raises if it is 0, which would pass for a loss of 0."""
+    total, rows = np.sum(team.gather((weights.sum(), len(weights))), axis=0)
+    if not total:
+        raise ValueError(f"every row{of} has the weight 0")
+    return float(total / rows)
+
+
 def _is_true(answer: Any) -> bool:
     """Only True itself stops a fit: a callback that just logs may return anything by accident."""
     return answer is True or answer is np.True_
-
-
-def _check_stream(source: Any, epochs: int, steps: int, sample_weights: Any) -> int | None:
-    """Raise unless `source` can give that much training. Returns the number of steps, if known."""
-    if hasattr(source, "shape") or not (callable(source) or isinstance(source, Iterable)):
-        raise TypeError("fit needs the targets y, unless x is an iterable of (x, y) batches")
-    if sample_weights is not None:
-        raise ValueError("with an iterable, give the weights in each batch: (x, y, weights)")
-    if isinstance(source, Iterator) and 1 < epochs < _UNLIMITED:
-        raise ValueError(
-            "an iterator can be read only once: for several epochs, pass a list or a function "
-            "that returns a new iterator"
-        )
-    total = min(steps, epochs * len(source)) if isinstance(source, Sized) else steps
-    return None if total == _UNLIMITED else total

@@ -360,3 +360,29 @@ def test_a_history_plots_itself():
     history.plot(figure.subplots())
     drawn = [list(line.get_ydata()) for ax in figure.axes for line in ax.lines]
     assert drawn == [history.loss, history.validation_loss, history.metrics["accuracy"]]
+
+
+def test_batches_that_are_tables_must_keep_the_order_of_their_columns():
+    table, y = pd.DataFrame({"a": [1.0, 2.0], "b": [3.0, 4.0]}), [0.0, 1.0]
+    trainer = nn.Trainer(nn.MLP([2, 1], seed=0))
+    with pytest.raises(ValueError, match="trained on the columns"):
+        trainer.fit([(table, y), (table[["b", "a"]], y)])
+    with pytest.raises(ValueError, match="trained on the columns"):
+        trainer.model.predict(table[["b", "a"]])
+
+
+def test_scoring_with_no_weight_at_all_is_refused():
+    x, y, trainer = np.ones((3, 2)), np.ones(3), nn.Trainer(nn.MLP([2, 1], seed=0))
+    with pytest.raises(ValueError, match="every row of the validation set has the weight 0"):
+        trainer.fit(x, y, validation=(x, y, np.zeros(3)))
+    with pytest.raises(ValueError, match="every row has the weight 0"):
+        trainer.evaluate(x, y, weights=np.zeros(3))
+
+
+def test_a_variable_of_the_loss_can_be_frozen_and_thawed():
+    x, y, offset = np.zeros((2, 2)), np.ones(2), ag.variable(0.0, "float32")
+    trainer = nn.Trainer(nn.MLP([2, 1], seed=0), lambda output, y: nn.mse(output + offset, y))
+    for trainable in (True, False, True):
+        offset.trainable, before = trainable, offset.value
+        trainer.fit(x, y)
+        assert (offset.value != before) == trainable
