@@ -275,3 +275,37 @@ def test_scipy_fits_least_squares(wrap):
         wrap(residuals), [1, 1], jacobian, args=(t, 3 * np.exp(-2 * t))
     )
     assert_allclose(fit.x, [3, 2])
+
+
+def test_a_draw_in_an_inner_transform_is_not_frozen_by_the_outer():
+    def noise():
+        return ag.vmap(lambda t: t + ag.normal(seed=0))(np.zeros(2))
+
+    jitted = ag.jit(lambda x: x + noise())
+    assert len({*jitted(0.0), *jitted(0.0)}) == 4
+    assert len({*ag.vmap(lambda x: x + noise())(np.zeros(3)).flat}) == 6
+
+
+def test_stable_forms_reach_across_the_edge_of_a_mapped_function():
+    def loss(z):
+        return np.sum(ag.vmap(lambda p: -np.log(p[0]))(ag.softmax(z)))
+
+    value, gradient = ag.value_and_grad(loss)(np.array([[0.0, 1000.0]]))
+    assert value == 1000
+    assert_array_equal(gradient, [[-1, 1]])
+
+
+def test_a_gradient_keeps_the_checks_on_its_path():
+    slope = ag.grad(lambda x: 2 * ag.require(x, x > 0, "{} is not positive", x))
+    for f in (slope, ag.jit(slope)):
+        assert f(1.0) == 2
+        with pytest.raises(ValueError, match=r"-1\.0 is not positive"):
+            f(-1.0)
+
+
+def test_misfitting_arguments_are_named():
+    assert ag.grad(np.multiply, np.int64(1))(3.0, 2.0) == 3
+    with pytest.raises(ag.ShapeError, match="pass a batch as an array"):
+        ag.vmap(np.sin)([1.0, 2.0])
+    with pytest.raises(ag.ShapeError, match=r"tangent has shape \(3,\), but its primal has \(2,\)"):
+        ag.jvp(np.sin, (np.ones(2),), (np.ones(3),))

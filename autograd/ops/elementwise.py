@@ -234,7 +234,8 @@ class Require(Op):
         raise _ERRORS[self.error](message + place)
 
     def backward(self, node: Node, grad: Node, index: int) -> Node | None:
-        return grad if index == 0 else None
+        # A gradient may be computed without the value, and must not slip past its check.
+        return self(grad, *node.inputs[1:]) if index == 0 else None
 
     def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node:
         return self(inputs[0], *aligned(inputs[1:], mapped[1:]))

@@ -145,7 +145,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
         examples = trees.leaves(given)
         for place, axis in enumerate(axes):
             if axis is not None:
-                batch = moveaxis(trace.node_for(examples[place]), axis, 0)
+                batch = _batch_first(trace, examples[place], axis)
                 examples[place] = Placeholder(batch.shape[1:], batch.dtype, None)
                 batches[examples[place]] = batch
         count = _common_size(list(batches.values()))
@@ -163,6 +163,17 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
         return trace.finish(trees.with_leaves(outputs, results), lambda results: results)
 
     return mapped
+
+
+def _batch_first(trace: Trace, argument: Any, axis: int) -> Node:
+    # A node goes in as it is, so that log(softmax(z)) is stabilised across the function's edge.
+    node = argument if isinstance(argument, Node) else trace.node_for(argument)
+    if not node.ndim:
+        raise ShapeError(
+            f"vmap cannot map over the scalar {argument!r:.80}: give it None in in_axes. "
+            "A list is a container of arguments, so pass a batch as an array"
+        )
+    return moveaxis(node, axis, 0)
 
 
 def _common_size(batches: Sequence[Node]) -> Extent:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,7 +16,7 @@ from autograd.ops.elementwise import cast, identity
 from autograd.ops.random import RandomState
 from autograd.ops.reduce import as_float
 from autograd.ops.shape import Positions, moveaxis, product_of, reshape, shape_of, zeros_like
-from autograd.shapes import element_count
+from autograd.shapes import ShapeError, compatible, element_count
 from autograd.transforms.batching import batched, with_batch_axis
 from autograd.transforms.tracing import Trace, as_nodes
 
@@ -45,12 +45,12 @@ def _traced(
     trace: Trace, f: Function, argnums: ArgNums, has_aux: bool, arguments: Any, options: Any
 ) -> tuple[Any, Any, Any]:
     """The nodes for the chosen arguments, and those of the result and its auxiliary part."""
-    given, places = list(arguments), [argnums] if isinstance(argnums, int) else argnums
+    given, places = list(arguments), argnums if isinstance(argnums, Iterable) else [argnums]
     if not all(-len(given) <= place < len(given) for place in places):
         raise TypeError(f"argnums is {argnums}, but there are {len(given)} positional arguments")
     for place in {place % len(given) for place in places}:
         given[place] = trees.map_leaves(lambda x: trace.node_for(x, floating=True), given[place])
-    inputs = given[argnums] if isinstance(argnums, int) else tuple([given[i] for i in argnums])
+    inputs = tuple([given[place] for place in places]) if places is argnums else given[places[0]]
     # f gets containers of its own, because it may change them.
     for place in places:
         given[place] = trees.map_leaves(lambda node: node, given[place])
@@ -183,6 +183,9 @@ def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux: b
     trace = Trace(primals, tangents)
     directions = [trace.node_for(v) for v in trees.leaves_at(primals, tangents, "jvp's tangents")]
     traced = _traced(trace, f, range(len(primals)), has_aux, primals, {})
+    for x, direction in zip(trees.leaves(traced[0]), directions, strict=True):
+        if not compatible(x.shape, direction.shape):
+            raise ShapeError(f"a tangent has shape {direction.shape}, but its primal has {x.shape}")
     return trace.finish((*traced, directions), _value_and_tangent, "jvp")[: 2 + has_aux]
 
 

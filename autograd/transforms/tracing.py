@@ -52,8 +52,10 @@ class Trace:
 
     def is_open(self, order: Sequence[Node]) -> bool:
         """Whether someone outside may yet feed these nodes, or differentiate through them."""
+        # Within another transform, a draw made now would be shared by all its calls or examples.
+        closed = () if tracing.get() else RandomState
         return self.symbolic or any(
-            node not in self.values and not isinstance(node, RandomState)
+            node not in self.values and not isinstance(node, closed)
             for node in order
             if not node.inputs and isinstance(node, Placeholder | Variable)
         )
