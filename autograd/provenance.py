@@ -23,6 +23,9 @@ class Source(NamedTuple):
     line: int
 
     def __str__(self) -> str:
+        # A notebook's cell runs from a temporary file, whose name would tell the reader nothing.
+        if os.path.basename(os.path.dirname(self.file)).startswith("ipykernel_"):
+            return f"line {self.line} of its cell"
         return f"{self.file}:{self.line}"
 
 

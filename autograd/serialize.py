@@ -173,7 +173,11 @@ class _Writer:
         for node in order:
             if id(node) not in places:
                 record = self._leaf(node) if isinstance(node, Leaf) else self._node(node, depth)
-                labels = {"name": node.name, "scope": [*node.scope] or None}
+                labels = {
+                    "name": node.name,
+                    "scope": [*node.scope] or None,
+                    "weak": node.weak or None,
+                }
                 self._add(node, record | {k: v for k, v in labels.items() if v is not None})
         for node in order:  # a gradient may come before the node whose rule built it
             if node.origin is not None and id(node.origin) in places:
@@ -226,6 +230,7 @@ class _Reader:
         node.name, node.scope = record.get("name"), tuple(record.get("scope", ()))
         if not all(isinstance(text, str) for text in (node.name or "", *node.scope)):
             raise TypeError("names and scopes are text")
+        node.weak = bool(record.get("weak"))
         if "origin" in record:
             self.origins.append((node, record["origin"]))
         return node

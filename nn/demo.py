@@ -70,13 +70,17 @@ def time_gradients() -> None:
 
     def finite_differences(step: float = 1e-6) -> list[float]:
         slopes = []
-        for weights in (variable.storage for variable in variables):
+        for variable in variables:
+            weights = variable.value.copy()
             for index, weight in np.ndenumerate(weights):
-                weights[index] = weight + step
-                above = forward()
-                weights[index] = weight - step
-                slopes.append((above - forward()) / (2 * step))
+                losses = []
+                for nudged in (weight + step, weight - step):
+                    weights[index] = nudged
+                    variable.value = weights
+                    losses.append(forward())
+                slopes.append((losses[0] - losses[1]) / (2 * step))
                 weights[index] = weight
+            variable.value = weights
         return slopes
 
     exact = np.concatenate([gradient.ravel() for gradient in backprop()])

@@ -402,3 +402,8 @@ def test_bad_input_is_refused_with_its_cause(xor, tmp_path):
         with pytest.raises(error, match=message):
             nn.draw(**{"thing": loss, "path": kept, **options})
     assert kept.read_text() == "old" and len(list(tmp_path.iterdir())) == 1
+
+
+def test_a_layer_of_no_units_is_drawn():
+    output = ag.placeholder((None, 2)) @ ag.variable(np.ones((2, 0)))
+    assert "0 units" in nn.draw(output, view="neurons").svg

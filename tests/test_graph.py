@@ -1,9 +1,11 @@
 """Building graphs, feeding them, and the errors of both."""
 
 import copy
+import gc
 import pickle
 import sys
 import time
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -282,3 +284,18 @@ def test_joining_thousands_of_nodes_stays_linear(size):
         return time.process_time() - start
 
     assert cost(2000) < 40 * cost(200)  # a quadratic cost would grow a hundredfold
+
+
+def test_a_differentiated_join_of_unknown_sizes_is_freed():
+    x, w = ag.placeholder((None,)), ag.variable(1.0)
+    ag.gradients(ag.sum(ag.concatenate([x * w, x])), x)
+    alive = weakref.ref(w)
+    del w
+    gc.collect()
+    assert alive() is None
+
+
+def test_an_error_in_a_notebook_names_the_line_of_the_cell():
+    cell = compile("\nag.constant([1, 2]) + [1, 2, 3]", "/tmp/ipykernel_7/123.py", "exec")
+    with pytest.raises(ag.ShapeError, match="built at line 2 of its cell"):
+        exec(cell)

@@ -156,3 +156,9 @@ def test_malformed_data_raises_only_value_errors():
         except ValueError:
             refused += 1
     assert refused > 200
+
+
+def test_a_loaded_size_still_does_not_widen_float32():
+    x = ag.placeholder((None,), "float32")
+    x, half = ag.serialize.from_data(*ag.serialize.to_data([x, ag.size(x, 0) / 2]))
+    assert (x * half).dtype == np.float32

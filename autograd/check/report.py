@@ -114,8 +114,4 @@ def _entry(comparison: Comparison) -> str:
 def _described(node: Node) -> str:
     name = "" if node.name is None else f" {node.name!r}"
     rule = "" if node.origin is None else f", used by the rule of {node.origin.op.name},"
-    # A notebook's cell runs from a temporary file, whose name would tell the reader nothing.
-    place = (
-        f"line {node.source.line} of its cell" if "ipykernel_" in node.source.file else node.source
-    )
-    return f"{node.op.name}{name}{rule} at {place}"
+    return f"{node.op.name}{name}{rule} at {node.source}"

@@ -16,6 +16,7 @@ from autograd.graph import Node, Op, as_node
 from autograd.ops.elementwise import cast
 from autograd.ops.indexing import along, stretch_along
 from autograd.ops.shape import Extent, all_mapped, expand_dims, ravel, reshape, shape_of, squeeze
+from autograd.provenance import on_behalf_of
 from autograd.shapes import Shape, ShapeError, match_sizes, normalise_axis
 
 
@@ -47,8 +48,9 @@ class Concatenate(Op):
     def _starts(self, node: Node) -> list[Extent]:
         # Remembered while the node lives, or the sweep would add the sizes up again for each input.
         if id(node) not in _STARTS:
-            lengths = [shape_of(x)[self.axis] for x in node.inputs[:-1]]
-            _STARTS[id(node)] = list(itertools.accumulate(lengths, initial=0))
+            with on_behalf_of(node):  # not as its derivative: an origin would keep the node alive
+                lengths = [shape_of(x)[self.axis] for x in node.inputs[:-1]]
+                _STARTS[id(node)] = list(itertools.accumulate(lengths, initial=0))
             weakref.finalize(node, _STARTS.pop, id(node))
         return _STARTS[id(node)]
 

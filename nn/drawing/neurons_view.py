@@ -118,7 +118,7 @@ def _add_units(
 def _biases(layer: Layer) -> ag.Array | None:
     """One bias for each unit, if the layer has such."""
     values = np.ravel([] if layer.bias is None else ag.evaluate(layer.bias))
-    return np.broadcast_to(values, layer.width or 1) if values.size in (1, layer.width) else None
+    return np.broadcast_to(values, layer.width or 0) if values.size in (1, layer.width) else None
 
 
 def _footing(layer: Layer, loss: Any) -> list[str]:
