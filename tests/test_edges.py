@@ -297,3 +297,22 @@ def test_strides(backend, view):
     feed = view(np.arange(81.0).reshape(9, 9))
     for actual, expected in zip(f(feed), f(np.array(feed, float, order="C")), strict=True):
         assert_array_equal(actual, expected)
+
+
+@pytest.mark.parametrize(
+    ("order", "scale", "dtype"),
+    [
+        (2, 1e-30, "float32"),
+        (2, 1e20, "float32"),
+        (2, 1e200, "float64"),
+        (10, 1e4, "float32"),
+        (10, 1e-6, "float32"),
+        (-10, 1e6, "float32"),
+    ],
+)
+def test_a_norm_outlives_the_overflow_of_its_powers(order, scale, dtype, backend):
+    v, x = np.array([3.0, 4.0]), ag.placeholder((None,), dtype)
+    norm, expected = np.linalg.norm(x, order), np.linalg.norm(v, order)
+    value, gradient = ag.function([x], [norm, ag.gradients(norm, x)], backend=backend)(scale * v)
+    assert_allclose(value, scale * expected, rtol=1e-5)
+    assert_allclose(gradient, (v / expected) ** (order - 1), rtol=1e-5)

@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from autograd.graph import Node, as_node
 from autograd.ops import reduce
 from autograd.ops.arithmetic import maximum, sqrt, square
-from autograd.ops.elementwise import cast, where
+from autograd.ops.elementwise import cast, stop_gradient, where
+from autograd.ops.logic import isfinite
 from autograd.ops.reduce import OverAxes, as_float, in_dtype
 from autograd.ops.shape import expand_dims, held_to, shape_of, squeeze
 from autograd.shapes import Axes, ShapeError, normalise_axes
@@ -49,12 +51,24 @@ class Norm(OverAxes):
         if self.order in (0, 1):
             terms = abs(x) if self.order else cast(x != 0, x.dtype)
             return reduce.sum(terms, self.axes, keepdims=self.keepdims)
-        if self.order == 2:
-            return _root(reduce.sum(square(x), self.axes, keepdims=self.keepdims))
-        terms = abs(x) ** self.order
+        unit = self._unit(x)
+        result = unit * self._of_powers(x / unit)
+        return result if self.keepdims else squeeze(result, self.axes)
+
+    def _unit(self, x: Node) -> Node:
+        """1, or else the leading magnitude, where its power would overflow or vanish."""
+        # Under a negative order the smallest magnitude leads.
+        sign, magnitudes = math.copysign(1, self.order), abs(stop_gradient(x))
+        peak = sign * reduce.Supremum(self.axes, keepdims=True)(sign * magnitudes)
+        reach = math.sqrt(np.finfo(x.dtype).max) ** (1 / max(abs(self.order), 1))
+        extreme = (peak > reach) | (peak < 1 / reach)
+        return where(extreme & (peak > 0) & isfinite(peak), peak, 1)
+
+    def _of_powers(self, x: Node) -> Node:
+        terms = square(x) if self.order == 2 else abs(x) ** self.order
         if 0 < self.order < 1:  # each zero is a cusp, whose infinite slope would meet abs's 0
             terms = where(x == 0, 0, terms)
-        total = reduce.sum(terms, self.axes, keepdims=self.keepdims)
+        total = reduce.sum(terms, self.axes, keepdims=True)
         return _root(total, self.order) if self.order > 0 else total ** (1 / self.order)
 
 
