@@ -407,3 +407,11 @@ def test_bad_input_is_refused_with_its_cause(xor, tmp_path):
 def test_a_layer_of_no_units_is_drawn():
     output = ag.placeholder((None, 2)) @ ag.variable(np.ones((2, 0)))
     assert "0 units" in nn.draw(output, view="neurons").svg
+
+
+def test_a_unit_takes_a_pair_and_a_feed_of_no_rows():
+    model = nn.MLP([2, 3, 1], seed=0)
+    bare = nn.draw(model, view="neurons", unit=(1, 0))
+    assert nn.draw(model, view="neurons", unit=(1, 0), feed=np.ones((0, 2))).svg == bare.svg
+    with pytest.raises(TypeError, match="unit is a pair"):
+        nn.draw(model, view="neurons", unit=1)

@@ -165,6 +165,8 @@ def unit_graph(
 ) -> graphviz.Digraph:
     """One unit close up: inputs, weights and bias enter the sum z, and f(z) leaves."""
     _require_stack(layers)
+    if np.shape(unit) != (2,):
+        raise TypeError(f"unit is a pair (layer, index), not {unit!r:.80}")
     depth, index = unit
     if not 1 <= depth < len(layers):
         raise ValueError(f"unit {unit}: the layers with weights are 1 to {len(layers) - 1}")
@@ -179,8 +181,9 @@ def unit_graph(
     inputs = total = output = None
     if subject.feed is not None:
         found = readings.observe([source.node, layer.total, layer.node], subject.feed)
-        inputs = source.first_example(found[0])
-        total, output = (layer.first_example(array)[index] for array in found[1:])
+        if all(array.size for array in found):  # a feed of no rows has no first example
+            inputs = source.first_example(found[0])
+            total, output = (layer.first_example(array)[index] for array in found[1:])
 
     canvas = Canvas([subject.remark and note(subject.remark)])
 
