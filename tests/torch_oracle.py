@@ -72,7 +72,7 @@ UNEXPANDED = ("ReLU", "LogAddExp", "Sigmoid", "Softplus", "StopGradient")
 
 
 class NotFinite(Exception):
-    """A value on the way is NaN or infinite, where the two libraries have their own conventions."""
+    """A value on the way is NaN or infinite in its dtype, or nearly so: PyTorch is no guide."""
 
 
 def run_in_torch(outputs, values, derivatives):
@@ -101,8 +101,12 @@ def run_in_torch(outputs, values, derivatives):
         else:
             name = node.op.name.lower()
             tensor = getattr(torch, name)(*inputs)
-        if node.inputs and tensor.is_floating_point() and not tensor.isfinite().all():
-            raise NotFinite
+        if node.inputs and node.dtype.kind == "f":
+            if not (tensor.abs() <= np.finfo(node.dtype).max).all():
+                raise NotFinite
+            # PyTorch computes log1p(-sigmoid(z)) as written, and so loses the digits to compare.
+            if node.op.name == "Log1p" and (inputs[0] < 1e-5 - 1).any():
+                raise NotFinite
         tensors[node] = tensor
     return [tensors[node].detach().numpy().astype(node.dtype) for node in outputs]
 

@@ -106,6 +106,16 @@ def one_view(node: Node) -> Node | None:
     return None
 
 
+def declared_ones(node: Node) -> Node | None:
+    """A fed 1 that becomes a declared 1 is a reshape: other rules look through broadcasts."""
+    x = node.inputs[0]
+    pairs = zip(x.shape, node.shape[node.ndim - x.ndim :], strict=True)
+    shape = [1 if stretches(target) else size for size, target in pairs]
+    return (
+        None if _marked(shape) == _marked(x.shape) else BroadcastTo(node.shape)(_reshaped(x, shape))
+    )
+
+
 def reshaped_scalar(node: Node) -> Node | None:
     x = node.inputs[0]
     scalar = x.inputs[0] if type(x.op) is BroadcastTo else x
@@ -181,7 +191,7 @@ RULES: dict[type[Op], list[Rule]] = {
     Multiply: [times_one],
     Power: [small_power],
     Reshape: [one_view, reshaped_scalar],
-    BroadcastTo: [one_view],
+    BroadcastTo: [declared_ones, one_view],
     Transpose: [one_transpose],
     Reduction: [nothing_to_reduce],
     Require: [always_holds],

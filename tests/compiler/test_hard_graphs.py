@@ -71,3 +71,11 @@ def test_a_sum_that_only_an_empty_array_needs_may_share_a_kernel(backend):
     for size, expected in [(5, []), (6, [7])]:
         tail, total = function(np.ones(size))
         assert (tail.tolist(), total) == (expected, size + 1)
+
+
+def test_a_fed_one_that_is_broadcast_to_a_declared_one_stretches():
+    x = ag.placeholder((None,))
+    one = ag.broadcast_to(x, (1,))
+    outputs = [one + np.arange(3.0), ag.broadcast_to(one, (2, 2))]
+    total, repeated = ag.function([x], outputs)([5])
+    assert (total.tolist(), repeated.tolist()) == ([5, 6, 7], [[5, 5], [5, 5]])
