@@ -74,6 +74,12 @@ class Function:
                 results = program.run(arrays)
         return self._package(results)
 
+    def call_again(self, arguments: Sequence[Any]) -> Any:
+        """The call, if `arguments` are arrays just like the last ones; otherwise NotImplemented."""
+        with self._lock:
+            results = self._attempt(arguments)
+        return NotImplemented if results is None else self._package(results)
+
     def scan(self, *arguments: Any, over: Iterable[Node] = (), steps: int | None = None) -> Any:
         """Call the function many times, and return each output stacked along a new first axis.
 

@@ -36,6 +36,8 @@ class Step:
     ) -> None:
         self.function, self._rows, self._counter = function, rows, counter
         self._state = [variable.storage for variable in state]
+        # Kept between stretches: fresh memory would cost more than the copy into it.
+        self._before = [np.empty_like(array) for array in self._state]
         self._floats = [array for array in self._state if array.dtype.kind == "f"]
         self._batch_size, self._pace = 0, 1
 
@@ -69,16 +71,15 @@ class Step:
 
     def _attempt(self, data: Data, batches: Batches, steps: int) -> ag.Array | None:
         """The losses of the next steps. If any is not finite, or on an exception, undo them all."""
-        place, before = batches.place, [array.copy() for array in self._state]
-        finite = False
+        place, finite = batches.place, False
+        _copy(self._state, self._before)
         try:
             losses = self._scan(data.arrays, batches, steps)
             finite = all(np.isfinite(array).all() for array in (losses, *self._floats))
         finally:
             if not finite:
                 batches.place = place
-                for array, value in zip(self._state, before, strict=True):
-                    array[...] = value
+                _copy(self._before, self._state)
         return losses if finite else None
 
     def _scan(self, arrays: tuple[ag.Array, ...], batches: Batches, steps: int) -> ag.Array:
@@ -91,3 +92,8 @@ class Step:
             for rows in batches.take(steps)
         ]
         return np.concatenate(losses)
+
+
+def _copy(sources: list[ag.Array], destinations: list[ag.Array]) -> None:
+    for source, destination in zip(sources, destinations, strict=True):
+        destination[...] = source

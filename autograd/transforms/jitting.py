@@ -114,20 +114,19 @@ def jit(
     """
     static = _static_keys(f, static_argnums, static_argnames)
     compiled: dict[Hashable, Function] = {}
-    for_arrays: dict[Hashable, Function] = {}  # a short cut, for plain arrays alone
+    latest: Function | None = None  # a short cut: the last function that took plain arrays alone
 
     @functools.wraps(f)
     def jitted(*arguments: Any, **options: Any) -> Any:
+        nonlocal latest
         if tracing.get():  # an enclosing transform needs the whole graph
             return f(*arguments, **options)
-        shortcut: Any = None if options else ()
-        for x in () if options else arguments:
-            if type(x) is not np.ndarray:
-                shortcut = None
-                break
-            shortcut += x.shape, x.dtype
-        if (known := for_arrays.get(shortcut)) is not None:
-            return known(*arguments)
+        if (
+            latest
+            and not options
+            and (result := latest.call_again(arguments)) is not NotImplemented
+        ):
+            return result
 
         given = _marked(static, arguments, options) if static else (arguments, options)
         fed: list[Any] = []
@@ -137,10 +136,9 @@ def jit(
                 return f(*arguments, **options)
             if len(compiled) >= _MOST_SIGNATURES:
                 compiled.clear()
-                for_arrays.clear()
             compiled[signature] = known
-            if shortcut is not None and not static:
-                for_arrays[shortcut] = known
+        plain = not (static or options) and all(type(x) is np.ndarray for x in arguments)
+        latest = known if plain else None
         return known(*fed)
 
     return jitted

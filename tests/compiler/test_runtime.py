@@ -104,6 +104,17 @@ def test_a_forked_child_runs_and_compiles_while_the_parent_is_busy():
     assert run_script(script) == ["0"] * 5
 
 
+def test_a_program_may_end_while_a_daemon_thread_is_in_compiled_code():
+    script = """
+        step, _ = make_step()
+        step()
+        threading.Thread(target=lambda: [step() for _ in range(10**9)], daemon=True).start()
+        time.sleep(0.05)
+        print("done")
+    """
+    assert [run_script(script) for _ in range(3)] == [["done"]] * 3
+
+
 def test_a_function_goes_to_a_spawned_process():
     script = """
         import multiprocessing

@@ -7,6 +7,8 @@ fields read here are those of NumPy's and CPython's public C structures.
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Callable
+from typing import Any
 
 from autograd.arrays import BOOL, INT64, DType
 from autograd.compiler.emit.builder import Code
@@ -23,6 +25,28 @@ _DTYPE_LETTERS = _HEAD + 1
 
 _THREE_BYTES, _LOW_HALF = 2**24 - 1, 2**32 - 1
 _CONTIGUOUS_AND_ALIGNED = 0x0001 | 0x0100
+_METH_O = 0x0008
+
+PYTHON_API = ("PyEval_SaveThread", "PyEval_RestoreThread", "PyLong_FromLongLong")
+
+
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+def as_builtin(address: int) -> Callable[[tuple[Any, ...]], int]:
+    """The entry as a built-in function of one argument, which is far cheaper than ctypes."""
+    definition = _MethodDefinition(b"call", address, _METH_O, None)
+    types = ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+    new = ctypes.PYFUNCTYPE(ctypes.py_object, *types)(("PyCFunction_NewEx", ctypes.pythonapi))
+    # As the function's `self`, the definition lives as long as it does.
+    builtin: Callable[[tuple[Any, ...]], int] = new(ctypes.addressof(definition), definition, None)
+    return builtin
 
 
 def dtype_code(dtype: DType) -> int:
@@ -32,11 +56,12 @@ def dtype_code(dtype: DType) -> int:
 
 def emit_entry(target: Target) -> Code:
     """call((job, *arrays)): run the Job record that the array `job` holds, if the others fit."""
-    b = Records(target, 1)
-    items = b.arguments[0] + 8 * _ITEMS
+    b = Records(target, 2)
+    given = b.arguments[1]  # the first is the `self` that CPython passes to every function
+    items = given + 8 * _ITEMS
     record = b.get(items, 0)
     job = b.get(record, _DATA)
-    slots, count = b.get(job, Job.SLOTS), b.get(b.arguments[0], _LENGTH) - 1
+    slots, count = b.get(job, Job.SLOTS), b.get(given, _LENGTH) - 1
     counted = (slots + count * (8 * len(Slot))).equals(b.get(job, Job.SLOTS_END))
     with b.loop(0, counted.select(count, 0), carried=[counted]) as each:
         array = b.get(items + 8 * each.index, 1)
@@ -46,8 +71,10 @@ def emit_entry(target: Target) -> Code:
             b.set(b.get(job, Job.TABLE) + 8 * each.index, 0, b.get(array, _DATA))
         each.carried = [each.carried[0] & checked.carried[0]]
     with b.when(each.carried[0], [b.integer(REFUSED)]) as accepted:
+        thread = b.call("PyEval_SaveThread", [], INT64)  # other Python threads go on meanwhile
         accepted.carried = [b.call("run", [job], INT64)]
-    return b.finish(accepted.carried[0])
+        b.call("PyEval_RestoreThread", [thread], None)
+    return b.finish(b.call("PyLong_FromLongLong", accepted.carried, INT64))
 
 
 def _fits(b: Records, array: Value, slot: Value) -> Value:

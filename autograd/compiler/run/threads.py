@@ -7,7 +7,6 @@ import functools
 import os
 import threading
 import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ import numpy as np
 from autograd.arrays import aligned_bytes
 from autograd.compiler import target
 from autograd.compiler.emit.driver import emit_driver
+from autograd.compiler.emit.entry import PYTHON_API, as_builtin
 from autograd.compiler.records import MAILBOX_PITCH, Pace, Pool
 from autograd.compiler.run.native import Library
 from autograd.threads import MOST_THREADS, get_num_threads
@@ -24,10 +24,10 @@ class Driver:
     """`call((job, *arrays))` runs a job. Workers wait in native code, and sleep here when idle."""
 
     def __init__(self) -> None:
-        self._library = Library(emit_driver(target.host()), target.host())
+        links = {name: _address(getattr(ctypes.pythonapi, name)) for name in PYTHON_API}
+        self._library = Library(emit_driver(target.host()), target.host(), links=links)
         entry = self._library.addresses
-        self.call: Callable[[tuple[Any, ...]], int]
-        self.call = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.py_object)(entry["call"])
+        self.call = as_builtin(entry["call"])
         self._work = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(entry["work"])
         memory = aligned_bytes(8 * MAILBOX_PITCH * MOST_THREADS).view(np.int64)
         self.pool, self._fields = memory.ctypes.data, memory.data
@@ -40,7 +40,7 @@ class Driver:
         np.asarray(self._fields)[:] = 0
         system = ctypes.CDLL(None)
         for field, function in (Pool.CLOCK, system.clock_gettime), (Pool.YIELD, system.sched_yield):
-            self._fields[field] = ctypes.cast(function, ctypes.c_void_p).value or 0
+            self._fields[field] = _address(function)
         self._fields[Pool.CLOCK_ID] = time.CLOCK_MONOTONIC
         self._threads = 0
         self._alarms: list[threading.Lock] = []
@@ -71,6 +71,10 @@ class Driver:
             self._work(self.pool, number)
             self._asleep.add(number)
             self._alarms[number - 1].acquire()
+
+
+def _address(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
 @functools.cache
