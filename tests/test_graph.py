@@ -1,10 +1,11 @@
 """Building graphs, feeding them, and the errors of both."""
 
 import copy
+import cProfile
 import gc
 import pickle
+import pstats
 import sys
-import time
 import weakref
 
 import numpy as np
@@ -276,14 +277,18 @@ def test_stop_gradient_and_casts():
 
 @pytest.mark.parametrize("size", [2, None])
 def test_joining_thousands_of_nodes_stays_linear(size):
-    def cost(count):
-        x, start = ag.placeholder((size,)), time.process_time()
+    def join(count):
+        x = ag.placeholder((size,))
         joined = ag.concatenate([x * i for i in range(count)])
         gradient = ag.gradients(ag.sum(joined), x)
         assert_allclose(ag.evaluate(gradient, {x: [1, 1]}), count * (count - 1) / 2)
-        return time.process_time() - start
 
-    assert cost(2000) < 40 * cost(200)  # a quadratic cost would grow a hundredfold
+    def calls(count):
+        profile = cProfile.Profile()
+        profile.runcall(join, count)
+        return pstats.Stats(profile).total_calls
+
+    assert calls(2000) < 12 * calls(200)  # a quadratic cost would grow a hundredfold
 
 
 def test_a_differentiated_join_of_unknown_sizes_is_freed():

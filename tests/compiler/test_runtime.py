@@ -139,14 +139,14 @@ def test_ctrl_c_stops_a_scan_after_a_whole_step():
     assert run_script(script) == ["True", "True", "200.0"]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the resident size from /proc")
 def test_compiling_and_dropping_functions_does_not_grow_memory():
     script = """
-        import resource
         x = ag.placeholder((None,))
         for n in range(500):
             ag.function([x], x * (n + 0.5))([1.0])
             if n in (100, 499):
-                print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+                print(open("/proc/self/statm").read().split()[1])
     """
     early, late = map(int, run_script(script))
     assert late < 1.04 * early
