@@ -19,8 +19,6 @@ from autograd.interpreter import Interpreted, random_updates
 from autograd.leaves import Placeholder, Variable
 from autograd.ops.elementwise import cast
 from autograd.ops.shape import broadcast_to
-from autograd.rewrite.lower import lower
-from autograd.rewrite.simplify import sizes
 from autograd.scan import Scan
 from autograd.shapes import ShapeError, compatible
 
@@ -93,13 +91,7 @@ class Function:
             self._check_count(arguments)
             scan = Scan(self.inputs, arguments, over, steps)
             with self._lock:
-                program = self._program(scan.shapes)
-                if isinstance(program, Interpreted):
-                    sized, _ = lower(self._nodes, self._by_input(scan.shapes))
-                    scan.make_outputs([*map(sizes, sized)], [node.dtype for node in sized])
-                    scan.run_with(program.run)
-                else:
-                    program.scan(scan)
+                self._program(scan.shapes).scan(scan)
             return self._package(scan.outputs)
         except BaseException as error:
             error.steps_done = scan.done if scan else 0  # type: ignore[attr-defined]

@@ -16,6 +16,8 @@ from autograd.leaves import Placeholder, Variable
 from autograd.ops.elementwise import Chain, Elementwise, Where
 from autograd.ops.random import RandomState
 from autograd.rewrite.lower import lower
+from autograd.rewrite.simplify import sizes
+from autograd.scan import Scan
 from autograd.shapes import ShapeError
 
 
@@ -173,6 +175,12 @@ class Interpreted:
             _assign(changes)
             raise
         return [value if value.ndim else value[()] for value in results[: self._output_count]]
+
+    def scan(self, scan: Scan) -> None:
+        """Run the steps of `scan`, one by one."""
+        outputs = [node for node, _ in self._results[: self._output_count]]
+        scan.make_outputs([*map(sizes, outputs)], [node.dtype for node in outputs])
+        scan.run_with(self.run)
 
 
 def _assign(changes: list[tuple[Variable, Array]]) -> None:
