@@ -93,8 +93,7 @@ def main():
     if WORLD.rank == 0:
         print(*texts.values(), sep="\n\n")
         if options.write:
-            page = DOCS / "mpi.md"
-            page.write_text(report.fill(page.read_text("utf-8"), texts), "utf-8")
+            report.fill_file(DOCS / "mpi.md", texts)
 
 
 if __name__ == "__main__":

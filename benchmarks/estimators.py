@@ -122,8 +122,7 @@ def main():
     texts = {name: sections[name](options) for name in options.only}
     print(*texts.values(), sep="\n\n")
     if options.write:
-        page = DOCS / "scikit-learn.md"
-        page.write_text(report.fill(page.read_text("utf-8"), texts), "utf-8")
+        report.fill_file(DOCS / "scikit-learn.md", texts)
 
 
 if __name__ == "__main__":

@@ -79,8 +79,7 @@ def main():
     table += f"\n\nDrawing 100,000 nodes takes {' and '.join(huge)} (the target is 10 s)."
     print(table)
     if options.write:
-        page = DOCS / "performance.md"
-        page.write_text(report.fill(page.read_text("utf-8"), {"features": table}), "utf-8")
+        report.fill_file(DOCS / "performance.md", {"features": table})
 
 
 if __name__ == "__main__":

@@ -196,7 +196,7 @@ def main(arguments=None):
     images.mkdir(exist_ok=True)
     plot_times(times).savefig(images / "finite-differences-time.png", dpi=130)
     plot_errors(measure_errors()).savefig(images / "finite-differences-error.png", dpi=130)
-    page.write_text(report.fill(page.read_text("utf-8"), {"times": table(times)}), "utf-8")
+    report.fill_file(page, {"times": table(times)})
 
 
 if __name__ == "__main__":

@@ -154,6 +154,10 @@ def fill(page, texts):
     return page
 
 
+def fill_file(path, texts):
+    path.write_text(fill(path.read_text("utf-8"), texts), "utf-8")
+
+
 def chart(rows, results, path):
     """Each headline ratio as a bar from 1x, with a tick at its target."""
     from matplotlib.figure import Figure

@@ -111,7 +111,7 @@ def main():
         report.chart(options.rows, kept, DOCS / "images" / "speed.png")
         heading = f"![Speed against the fastest peer](images/speed.png)\n\n{kept['machine']}."
         texts = {"chart": heading, **report.sections(options.rows, kept)}
-        page.write_text(report.fill(page.read_text("utf-8"), texts), "utf-8")
+        report.fill_file(page, texts)
     if failed:
         sys.exit(f"an engine failed or disagreed in: {' '.join(failed)}")
 
