@@ -24,6 +24,7 @@ from autograd.shapes import ShapeError, compatible
 
 if TYPE_CHECKING:
     from autograd.compiler.compiled import Compiled
+    from autograd.compiler.programs import Programs
 
 Program: TypeAlias = "Compiled | Interpreted"
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
@@ -99,10 +100,8 @@ class Function:
 
     def plan(self, *arguments: Any) -> list[PlanStep]:
         """The kernels and host calls that compiled code runs for arguments like these."""
-        from autograd.compiler.compiled import plan_for
-
         shapes = tuple([array.shape for array in self._accept(arguments)])
-        return describe(plan_for(self._nodes, self._updates, self._by_input(shapes)))
+        return describe(self._compiler.plan(self._by_input(shapes)))
 
     def _by_input(self, shapes: Shapes) -> dict[Placeholder, tuple[int, ...]]:
         return dict(zip(self.inputs, shapes, strict=True))
@@ -134,7 +133,13 @@ class Function:
             return Interpreted(self._nodes, self._updates, shapes)
         from autograd.compiler.compiled import Compiled  # loaded only by those who compile
 
-        return Compiled(self._nodes, self._updates, shapes)
+        return Compiled(self._compiler, shapes)
+
+    @functools.cached_property
+    def _compiler(self) -> Programs:
+        from autograd.compiler.programs import Programs
+
+        return Programs(self.inputs, self._nodes, self._updates)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Function, (self.inputs, self.outputs, self.updates, self.backend)

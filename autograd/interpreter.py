@@ -120,7 +120,8 @@ def _is_fresh(node: Node, ufunc: np.ufunc | None) -> bool:
     return ufunc is not None or type(node.op) in (Chain, Where)
 
 
-def _stored(node: Node) -> Array | None:
+def stored(node: Node) -> Array | None:
+    """The memory of a variable or a constant."""
     if isinstance(node, Variable):
         return node.storage
     return node.value if isinstance(node, Constant) else None
@@ -139,7 +140,7 @@ class Interpreted:
         results, inputs = lower([*outputs, *updates.values()], shapes)
         order = ancestors_first([*inputs, *results], operator.attrgetter("inputs"))
         slots = {node: slot for slot, node in enumerate(order)}  # the inputs come first
-        self._stored = [_stored(node) for node in order[len(inputs) :]]
+        self._stored = [stored(node) for node in order[len(inputs) :]]
         self._results = [(node, slots[node]) for node in results]
         self._steps = _steps(slots, results)
 

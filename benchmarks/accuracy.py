@@ -12,7 +12,7 @@ from autograd.compiler import target as targets
 from autograd.compiler.emit.builder import Builder
 from autograd.compiler.emit.ir import POINTER
 from autograd.compiler.emit.vecmath import FUNCTIONS
-from autograd.compiler.run.native import Library
+from autograd.compiler.run.native import Library, compile_module
 
 BATCH = 2**16
 
@@ -40,7 +40,7 @@ def loop_code(name, dtype, target, lanes):
 def compiled(name, dtype, target, lanes=None):
     """One of `FUNCTIONS` as a function of one-dimensional arrays."""
     lanes = lanes or target.lanes(dtype)
-    library = Library({"f": loop_code(name, dtype, target, lanes)}, target)
+    library = Library(compile_module({"f": loop_code(name, dtype, target, lanes)}, target), target)
     signature = ctypes.CFUNCTYPE(None, ctypes.c_int64, *[ctypes.c_void_p] * (1 + arity(name)))
 
     def run(*operands):

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import faulthandler
+import importlib
 import json
 import os
 import subprocess
@@ -61,13 +62,19 @@ def check(seed, counts, pytorch=True):
             for variable in trial.start:
                 move(variable)
         if seed % 3 == 0 and not large:
+            own_cache = stack.enter_context(tempfile.TemporaryDirectory())  # for these limits alone
+            stack.enter_context(mock.patch.dict(os.environ, GRADTABLE_CACHE=own_cache))
             for name, limit in LOW_LIMITS.items():
                 module, constant = f"autograd.compiler.plan.{name}".rsplit(".", 1)
                 if graph.rng.random() < 0.7:
-                    stack.enter_context(mock.patch.object(sys.modules[module], constant, limit))
+                    stack.enter_context(
+                        mock.patch.object(importlib.import_module(module), constant, limit)
+                    )
         trial.compiled_against_interpreted()
         if seed % 7 < 2:
             trial.scan_against_calls()
+        elif seed % 7 < 5:
+            trial.kept_against_built()
         trial.stabilised_against_as_written()
         if pytorch:
             trial.gradients_against_pytorch()

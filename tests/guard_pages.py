@@ -32,11 +32,11 @@ def guarded(array, at_end):
 
 @contextlib.contextmanager
 def guard_pages(at_end):
-    """Functions first called in this block get guarded buffers, which last until it ends.
+    """Functions first called in this block get guarded buffers.
 
     It gives the function that moves a variable, for use before other programs take its address.
     """
-    in_arena, copies, moved = Linked.array, {}, set()
+    in_arena, moved = Linked.array, set()
 
     def move(variable):
         if variable not in moved:
@@ -44,14 +44,11 @@ def guard_pages(at_end):
             variable.storage = guarded(variable.storage, at_end)
         return variable.storage
 
-    def array(linked, buffer):
-        if buffer.role == "given" and isinstance(buffer.node, ag.Variable):
-            return move(buffer.node)
-        if buffer not in copies:
-            copies[buffer] = plain = in_arena(linked, buffer)
-            if plain is not linked.status:
-                copies[buffer] = guarded(plain, at_end)
-        return copies[buffer]
+    def array(linked, place):
+        if place.home == "leaf" and isinstance(linked.leaves[place.at], ag.Variable):
+            return move(linked.leaves[place.at])
+        plain = in_arena(linked, place)
+        return plain if place.home == "status" else guarded(plain, at_end)
 
     def empty(shape, dtype):
         return guarded(np.empty(shape, dtype), at_end)

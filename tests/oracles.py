@@ -1,12 +1,14 @@
 """What a random graph is held to. Each check adds what it compared to `counts`."""
 
 import contextlib
+from copy import deepcopy
 from unittest import mock
 
 import numpy as np
 from rounding import assert_within_rounding, run_noisily
 
 import autograd as ag
+from autograd.compiler import build
 from autograd.interpreter import random_updates
 from autograd.rewrite import stabilise
 from autograd.rewrite.lower import lower
@@ -82,6 +84,20 @@ class Trial:
             resized = any(feed[x].shape != value.shape for x, value in graph.feed.items())
             self.counts["calls with new sizes for None"] += resized
             state = dict(zip(state, got[len(graph.outputs) :], strict=True))
+
+    def kept_against_built(self):
+        """A copy of the graph, with variables of its own, gets the same bits from the cache."""
+        expected = self.call(self.compiled, self.graph.feed, self.start)
+        if isinstance(expected, Exception):
+            return
+        copy = deepcopy((self.compiled, self.graph.feed, self.start))
+        for variable in self.start:  # so that reading the original's would show
+            variable.value = np.zeros_like(variable.storage)
+        with mock.patch.object(build, "build", wraps=build.build) as building:
+            got = self.call(*copy)
+        for actual, wanted in zip(got, expected, strict=True):
+            np.testing.assert_array_equal(actual, wanted, "kept against built", strict=True)
+        self.counts["kept against built"] += not building.called
 
     def scan_against_calls(self):
         """Three steps in one native call give the very bits of three calls."""

@@ -4,23 +4,19 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
-from autograd.arrays import Array, DType
-from autograd.compiler import records, target
-from autograd.compiler.emit.elementwise import lowers
-from autograd.compiler.plan import Plan
-from autograd.compiler.plan.expressions import Buffer
-from autograd.compiler.plan.steps import HostCall
+from autograd.arrays import Array, DType, as_dtype
+from autograd.compiler import records
+from autograd.compiler.blueprint import Host
+from autograd.compiler.programs import Programs, Shapes
 from autograd.compiler.records import PASSED, REFUSED, Slot
-from autograd.compiler.run.link import Job, Linked, out_of_memory
+from autograd.compiler.run.link import Job, Linked
 from autograd.compiler.run.threads import driver
-from autograd.graph import Node
 from autograd.interpreter import Interpreted, apply
-from autograd.leaves import Placeholder, Variable
 from autograd.scan import Scan
 
 SECONDS_PER_RETURN = 0.05  # many steps come back to Python this often, so that Ctrl-C is seen
@@ -29,31 +25,22 @@ _empty = np.empty
 _DONE, _STEPS = records.Job.DONE, records.Job.STEPS
 
 
-def plan_for(
-    outputs: Sequence[Node],
-    updates: Mapping[Variable, Node],
-    shapes: Mapping[Placeholder, tuple[int, ...]],
-) -> Plan:
-    return Plan(outputs, updates, shapes, lowers, target.current().vector_bytes)
-
-
 class Compiled:
     """Not safe to run from two threads at once: its buffers are its own."""
 
-    def __init__(
-        self,
-        outputs: Sequence[Node],
-        updates: Mapping[Variable, Node],
-        shapes: Mapping[Placeholder, tuple[int, ...]],
-    ) -> None:
-        self._graph = outputs, updates, shapes
-        self.plan = plan_for(outputs, updates, shapes)
-        self._linked = linked = Linked(self.plan, target.current())
+    def __init__(self, programs: Programs, shapes: Shapes) -> None:
+        self._programs, self._fed_shapes = programs, shapes
+        blueprint, code = programs.program(shapes)
+        try:
+            self._linked = linked = Linked(blueprint, code, programs.leaves)
+        except MemoryError:
+            raise self._out_of_memory() from None
         self.bytes = linked.bytes
         self._call, self._wake = driver().call, driver().wake
-        self._input_dtypes = [buffer.node.dtype for buffer in self.plan.inputs]
-        self._shapes = [buffer.shape for buffer in self.plan.outputs]
-        self._dtypes = [buffer.node.dtype for buffer in self.plan.outputs]
+        inputs, others = blueprint.places[: blueprint.inputs], blueprint.places[blueprint.inputs :]
+        self._input_dtypes = [as_dtype(place.dtype) for place in inputs]
+        self._shapes = [place.shape for place in others[: blueprint.outputs]]
+        self._dtypes = [as_dtype(place.dtype) for place in others[: blueprint.outputs]]
         self._scalars = [place for place, shape in enumerate(self._shapes) if not shape]
         only = linked.parts[0] if len(linked.parts) == 1 else None
         self._job = only if isinstance(only, Job) else None  # if Python has no part
@@ -83,11 +70,10 @@ class Compiled:
         try:
             results = [*map(_empty, self._shapes, self._dtypes)]
         except (MemoryError, ValueError):
-            raise out_of_memory(self.plan.outputs) from None
-        fed = dict(zip(self.plan.inputs, arrays, strict=True))
+            raise self._out_of_memory() from None
         for part in self._linked.parts:
-            if isinstance(part, HostCall):
-                self._call_host(part, fed)
+            if isinstance(part, Host):
+                self._call_host(part, [*arrays, *results, *self._linked.arrays])
             elif not self._passes(part, part.record, [*arrays, *results]):
                 self._explain_failure(arrays)
         return [result if result.ndim else result[()] for result in results]
@@ -99,15 +85,25 @@ class Compiled:
         assert outcome != REFUSED, "the arrays are not those that the program was planned for"
         return outcome == PASSED
 
-    def _call_host(self, call: HostCall, fed: Mapping[Buffer, Array]) -> None:
+    def _call_host(self, call: Host, places: Sequence[Array]) -> None:
         # Copies, because an op may keep what it is given, and buffers are used again.
-        operands = [np.array(fed[b] if b in fed else self._linked.array(b)) for b in call.operands]
+        operands = [np.array(places[number]) for number in call.operands]
         with np.errstate(all="ignore"):
-            self._linked.array(call.result)[...] = apply(call.result.node, operands)
+            places[call.result][...] = apply(call.node, operands)
+
+    def _out_of_memory(self) -> MemoryError:
+        plan = self._programs.plan(self._fed_shapes)
+        buffers = [*plan.outputs, *plan.memory.shared, *plan.memory.local]
+        largest = max(buffers, key=lambda buffer: buffer.bytes)
+        return MemoryError(
+            f"out of memory: {largest.node} alone takes {largest.bytes / 2**30:,.1f} GiB"
+        )
 
     def _explain_failure(self, arrays: Sequence[Array]) -> NoReturn:
         """A check failed before any variable changed, so the interpreter can find its cause."""
-        Interpreted(*self._graph).compute(arrays)
+        Interpreted(self._programs.outputs, self._programs.updates, self._fed_shapes).compute(
+            arrays
+        )
         raise ValueError("a condition given to ag.require failed, by no more than rounding error")
 
     def scan(self, scan: Scan) -> None:

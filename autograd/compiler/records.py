@@ -34,3 +34,5 @@ Mailbox = IntEnum("Mailbox", "STATE JOB STAGE THREADS", start=0)
 PASSED, FAILED, REFUSED = range(3)
 MAILBOX_PITCH = 16  # two cache lines, which processors fetch together
 IDLE, POSTED, WORKING = range(3)
+
+ROUTINE_PREFIX = "gradtable."  # of the functions that kernels call in other libraries of ours

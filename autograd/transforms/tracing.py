@@ -8,8 +8,9 @@ from typing import Any
 
 from autograd import trees
 from autograd.arrays import FLOAT64, Array, as_array
-from autograd.graph import Constant, Leaf, Node, as_node, substitute, topological_order
-from autograd.interpreter import Interpreted, is_built_in, random_updates
+from autograd.fingerprint import fingerprint
+from autograd.graph import Constant, Node, as_node, substitute, topological_order
+from autograd.interpreter import Interpreted, random_updates
 from autograd.leaves import Placeholder, Variable, constant
 from autograd.ops.elementwise import cast, identity
 from autograd.ops.random import RandomState
@@ -70,7 +71,7 @@ class Trace:
         if self.is_open(order):
             fixed: dict[Node, Node] = {x: constant(array) for x, array in self.values.items()}
             return substitute(derive(traced), fixed) if fixed else derive(traced)
-        if recipe is None or (key := _fingerprint(traced, order)) is None:
+        if recipe is None or (key := _key(traced, order)) is None:
             results, program = _prepare(derive(traced), list(self.values))
             return trees.with_leaves(results, program.run([*self.values.values()]))
 
@@ -102,25 +103,13 @@ def _is_data(node: Node) -> bool:
     return isinstance(node, Constant) and node.shape != ()
 
 
-def _fingerprint(traced: Any, order: list[Node]) -> Hashable:
+def _key(traced: Any, order: list[Node]) -> Hashable:
     """A key that equal graphs share, or None for one whose program is not to be kept."""
     if len(order) > _LARGEST_REMEMBERED_GRAPH:
         return None
     places = {node: place for place, node in enumerate(order)}
-    parts: list[Any] = [trees.structure(traced, places.__getitem__)]
-    for node in order:
-        kind = type(node.op)
-        if not isinstance(node, Leaf):
-            if not is_built_in(node.op):
-                return None  # a user's rules may read anything
-            inputs = tuple(map(places.__getitem__, node.inputs))
-            parts.append(
-                (kind, inputs, node.source, node.name, node.inner, *vars(node.op).values())
-            )
-        elif isinstance(node, RandomState):
-            return None
-        elif isinstance(node, Constant) and not node.shape:
-            parts.append((node.dtype, node.value.tobytes(), node.literal))
-        else:
-            parts.append((node.dtype, node.shape))
-    return tuple(parts)
+    structure = fingerprint(places)
+    if structure is None or any(type(node) is RandomState for node in order):
+        return None
+    labels = tuple([(node.source, node.name) for node in order if node.inputs])  # errors give them
+    return structure, labels, trees.structure(traced, places.__getitem__)

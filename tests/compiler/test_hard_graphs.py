@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd as ag
-from autograd.compiler.compiled import plan_for
+from autograd.compiler.build import plan_for
 from autograd.compiler.plan.stages import Stage
 
 

@@ -13,7 +13,7 @@ from autograd.compiler import target
 from autograd.compiler.emit import routines
 from autograd.compiler.emit.driver import emit_driver
 from autograd.compiler.emit.elementwise import OPERATIONS
-from autograd.compiler.run import code, native
+from autograd.compiler.run import libraries, native
 
 DTYPES = ["bool", "int8", "uint8", "int32", "int64", "uint64", "float32", "float64"]
 
@@ -107,7 +107,7 @@ def test_code_generates_for_other_processors(processor, monkeypatch, foreign_tar
     ):
         with pytest.raises(Generated):
             generate_only(functions)
-    monkeypatch.setattr(code, "Library", generate_only)
+    monkeypatch.setattr(libraries, "compile_module", generate_only)
     for seed in range(1, 9):
         with target.targeting(processor), pytest.raises(Generated):
             RandomGraph(seed).run("llvm")

@@ -65,13 +65,14 @@ IN_RULES = {
 
 
 @pytest.mark.parametrize("fault", [*IN_CODE, *IN_RULES])
-def test_a_planted_fault_is_found(fault, monkeypatch):
+def test_a_planted_fault_is_found(fault, monkeypatch, tmp_path):
     if fault in IN_RULES and not HAS_PYTORCH:
         pytest.skip("needs PyTorch")
     place, name, faulty, first = {**IN_CODE, **IN_RULES}[fault]
     (monkeypatch.setitem if isinstance(place, dict) else monkeypatch.setattr)(place, name, faulty)
-    # Faulty code must neither be taken from, nor be left among, the kernels already loaded.
-    monkeypatch.setattr("autograd.compiler.run.code._loaded", {})
+    # Faulty code must neither be taken from, nor be left among, the kernels and programs kept.
+    monkeypatch.setattr("autograd.compiler.run.code._by_form", {})
+    monkeypatch.setenv("GRADTABLE_CACHE", str(tmp_path))
     with pytest.raises(AssertionError, match=r"against|made an update"):
         for seed in range(first, first + 1000):
             fuzz.check(seed, Counter(), pytorch=fault in IN_RULES)

@@ -14,7 +14,7 @@ from random_graphs import RandomGraph
 
 import autograd as ag
 from autograd.compiler import target
-from autograd.compiler.run import cache, native
+from autograd.compiler.run import cache, libraries
 
 PRELUDE = """
 import os, signal, sys, threading, time
@@ -167,7 +167,7 @@ def test_another_processor_has_its_own_cache_entries(tmp_path, monkeypatch):
     monkeypatch.setenv("GRADTABLE_CACHE", str(tmp_path))
     host = target.host()
     for processor in (host, host, target.Target(host.triple, "generic")):
-        native.Library({}, processor)
+        libraries.module_named("empty", processor, dict)
     assert len([path for path in tmp_path.rglob("*") if path.is_file()]) == 2
 
 
@@ -190,9 +190,9 @@ def test_the_cache_stays_within_its_bound(tmp_path, monkeypatch):
     monkeypatch.setenv("GRADTABLE_CACHE", str(tmp_path))
     monkeypatch.setattr(cache, "MAX_BYTES", 2**21)
     for number in range(1500):
-        cache.store(str(number), bytes(4000))
+        cache.store(str(number), target.host(), bytes(4000))
     assert sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file()) <= 2**21
-    assert cache.load("1499") == bytes(4000)
+    assert cache.load("1499", target.host()) == bytes(4000)
 
 
 def test_refused_executable_memory_names_the_other_backend():

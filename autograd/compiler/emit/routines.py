@@ -7,13 +7,12 @@ import numpy as np
 from autograd.arrays import DType
 from autograd.compiler.emit import matmul, vecmath
 from autograd.compiler.emit.builder import Builder, Code
+from autograd.compiler.records import ROUTINE_PREFIX
 from autograd.compiler.target import Target
-
-PREFIX = "gradtable."
 
 
 def name_of(routine: str, dtype: DType) -> str:
-    return f"{PREFIX}{routine}.{dtype.name}"
+    return f"{ROUTINE_PREFIX}{routine}.{dtype.name}"
 
 
 def emit_routine(name: str, target: Target) -> dict[str, Code]:

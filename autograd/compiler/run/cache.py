@@ -1,4 +1,4 @@
-"""Machine code kept on disk, so that a second run of a program starts without compiling.
+"""Blueprints and machine code kept on disk, so that a second run neither plans nor compiles.
 
 An entry is named by the hash of all that went into it, and begins with a checksum, because
 loading damaged code would crash. Any failure here only costs a compilation.
@@ -9,45 +9,65 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import pickle
+import sys
 import uuid
 from pathlib import Path
+from typing import Any
 
+import llvmlite
+import numpy as np
 import platformdirs
+
+from autograd.compiler.target import Target
 
 MAX_BYTES = 256 * 2**20
 _SHELVES = 256  # subfolders, each bounded by itself, so that no write lists the whole cache
 
 
-def _path(key: str) -> Path:
+def _version() -> bytes:
+    """Of all that makes entries. This package's part is its source, so that any edit counts."""
+    files = [file for file in Path(__file__).parents[2].rglob("*.py") if file.stem.isidentifier()]
+    # An application that was packed without the source cannot tell which entries are its own.
+    source = b"".join(map(Path.read_bytes, sorted(files, key=str))) or uuid.uuid4().bytes
+    others = f"{sys.version} {np.__version__} {llvmlite.__version__}"
+    return hashlib.sha256(source + others.encode()).digest()
+
+
+_VERSION = _version()
+
+
+def _path(key: str, target: Target) -> Path:
     folder = os.environ.get("GRADTABLE_CACHE") or platformdirs.user_cache_dir("gradtable")
-    name = hashlib.sha256(key.encode()).hexdigest()
+    name = hashlib.sha256(_VERSION + f"{target} {key}".encode()).hexdigest()
     return Path(folder, "code", name[:2], name[2:])
 
 
-def _checksum(path: Path, code: bytes) -> bytes:
-    return hashlib.sha256(path.name.encode() + code).digest()
+def _checksum(path: Path, content: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + content).digest()
 
 
-def load(key: str) -> bytes | None:
-    path = _path(key)
+def load(key: str, target: Target) -> Any:
+    """What was stored, or None. Unpickling trusts the folder no more than running its code does."""
+    path = _path(key, target)
     try:
         entry = path.read_bytes()
     except OSError:
         return None
-    checksum, code = entry[:32], entry[32:]
-    return code if checksum == _checksum(path, code) else None
+    checksum, content = entry[:32], entry[32:]
+    return pickle.loads(content) if checksum == _checksum(path, content) else None
 
 
-def store(key: str, code: bytes) -> None:
-    path = _path(key)
+def store(key: str, target: Target, thing: Any) -> None:
+    path, content = _path(key, target), pickle.dumps(thing)
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        _make_room(path.parent, len(code))
+        _make_room(path.parent, len(content))
         # Written aside and renamed, so that no reader or other writer meets half an entry.
         # A draft left by a killed writer ages out like any entry.
         draft = path.with_name(uuid.uuid4().hex)
         try:
-            draft.write_bytes(_checksum(path, code) + code)
+            draft.write_bytes(_checksum(path, content) + content)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import functools
+import hashlib
 import weakref
-from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from autograd.compiler.emit import routines
+from autograd.compiler.emit.builder import Code
 from autograd.compiler.emit.kernel import emit_kernel
 from autograd.compiler.plan.flatten import Flat
 from autograd.compiler.plan.vectorise import Vectors
-from autograd.compiler.run.native import Library, compiling
+from autograd.compiler.run.libraries import Loaded, by_symbol, load_batch, module_named
+from autograd.compiler.run.native import compiling
 from autograd.compiler.target import Target
 
 #: Past this many scalar instructions, optimising takes seconds and gains next to nothing.
@@ -20,47 +19,32 @@ LONG_SCALAR_CODE = 3000
 
 Form = tuple[Flat, Vectors]
 
-
-@dataclass(frozen=True, eq=False)
-class Loaded:
-    """A kernel's address, valid while this object lives."""
-
-    address: int
-    library: Library
-
-
-_loaded: weakref.WeakValueDictionary[tuple[Form, Target], Loaded] = weakref.WeakValueDictionary()
-_recent: deque[list[Loaded]] = deque(maxlen=32)  # outlives its function, for the next one like it
+_by_form: weakref.WeakValueDictionary[tuple[Form, Target], Loaded] = weakref.WeakValueDictionary()
 
 
 def load_kernels(forms: Sequence[Form], target: Target) -> list[Loaded]:
     with compiling:
-        found = {form: _loaded.get((form, target)) for form in forms}
-        missing = [form for form, loaded in found.items() if loaded is None]
+        found = {form: loaded for form in forms if (loaded := _by_form.get((form, target)))}
+        missing = [form for form in forms if form not in found]
         scalar = sum(len(flat.instructions) for flat, _ in missing if not flat.extents)
         plain = [form for form in missing if scalar > LONG_SCALAR_CODE and not form[0].extents]
         tuned = [form for form in missing if scalar <= LONG_SCALAR_CODE or form[0].extents]
-        batches = [_load(plain, target, optimise=False), _load(tuned, target, optimise=True)]
-        _recent.extend(batch for batch in batches if batch)
-        return [_loaded[form, target] for form in forms]
+        for group, optimise in (plain, False), (tuned, True):
+            kernels = _load([emit_kernel(*form, target) for form in group], target, optimise)
+            for form, loaded in zip(group, kernels, strict=True):
+                found[form] = _by_form[form, target] = loaded
+        return [found[form] for form in forms]
 
 
-def _load(forms: Sequence[Form], target: Target, optimise: bool) -> list[Loaded]:
-    if not forms:
-        return []
-    functions = {f"kernel{i}": emit_kernel(*form, target) for i, form in enumerate(forms)}
-    called = {name for code in functions.values() for name in code.declarations}
-    links = {
-        name: _routine(name, target).addresses[name]
-        for name in called
-        if name.startswith(routines.PREFIX)
-    }
-    library = Library(functions, target, optimise, links)
-    batch = [Loaded(address, library) for address in library.addresses.values()]
-    _loaded.update({(form, target): loaded for form, loaded in zip(forms, batch, strict=True)})
-    return batch
+def _load(codes: Sequence[Code], target: Target, optimise: bool) -> list[Loaded]:
+    symbols = [f"kernel.{_digest(code.text)}" for code in codes]
+    # A kept program loads kernels without their forms, so they may be here after all.
+    found = {symbol: loaded for symbol in symbols if (loaded := by_symbol.get((symbol, target)))}
+    if functions := {s: code for s, code in zip(symbols, codes, strict=True) if s not in found}:
+        batch = _digest(f"{optimise} {[*functions]}")
+        found |= load_batch(batch, module_named(batch, target, lambda: functions, optimise), target)
+    return [found[symbol] for symbol in symbols]
 
 
-@functools.cache
-def _routine(name: str, target: Target) -> Library:
-    return Library(routines.emit_routine(name, target), target)
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]

@@ -6,11 +6,12 @@ import functools
 import os
 import threading
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from autograd.compiler.emit.builder import Code
-from autograd.compiler.run import cache
 from autograd.compiler.target import Target
+
+if TYPE_CHECKING:
+    from autograd.compiler.emit.builder import Code
 
 if os.name != "posix":
     raise RuntimeError('compiled functions need Linux or macOS: use WSL, or backend="numpy"')
@@ -64,29 +65,34 @@ def object_code(text: str, target: Target, optimise: bool = True) -> bytes:
         return bytes(machine.emit_object(module))
 
 
+class Module(NamedTuple):
+    """An object file, with the names of the functions that it defines and of those it calls."""
+
+    code: bytes
+    defines: list[str]
+    calls: list[str]
+
+
+def compile_module(functions: Mapping[str, Code], target: Target, optimise: bool = True) -> Module:
+    called = {name for code in functions.values() for name in code.declarations}
+    with compiling:
+        code = object_code(module_text(functions), target, optimise)
+    return Module(code, [*functions], sorted(called.difference(functions)))
+
+
 class Library:
-    """Functions loaded as machine code. Their `addresses` are valid while this object lives."""
+    """A module, loaded. The `addresses` of its functions are valid while this object lives."""
 
     def __init__(
-        self,
-        functions: Mapping[str, Code],
-        target: Target,
-        optimise: bool = True,
-        links: Mapping[str, int] | None = None,
+        self, module: Module, target: Target, links: Mapping[str, int] | None = None
     ) -> None:
         """`links` gives the addresses of functions in other libraries that these call."""
-        text = module_text(functions)
         with compiling:
             llvm = _llvm()
-            key = f"{llvm.llvm_version_info} {target} {optimise}\n{text}"
-            code = cache.load(key)
-            if code is None:
-                code = object_code(text, target, optimise)
-                cache.store(key, code)
             for name, address in (links or {}).items():
                 llvm.add_symbol(name, address)
-            empty = llvm.parse_assembly("")
-            self._engine = llvm.create_mcjit_compiler(empty, _machine(target, optimise))
-            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-            self._engine.finalize_object()
-            self.addresses = {name: self._engine.get_function_address(name) for name in functions}
+            engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(target, False))
+            engine.add_object_file(llvm.ObjectFileRef.from_data(module.code))
+            engine.finalize_object()
+            self.addresses = {name: engine.get_function_address(name) for name in module.defines}
+        self._engine = engine

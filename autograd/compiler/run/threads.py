@@ -13,9 +13,9 @@ import numpy as np
 
 from autograd.arrays import aligned_bytes
 from autograd.compiler import target
-from autograd.compiler.emit.driver import emit_driver
-from autograd.compiler.emit.entry import PYTHON_API, as_builtin
+from autograd.compiler.cpython import as_builtin
 from autograd.compiler.records import MAILBOX_PITCH, Pace, Pool
+from autograd.compiler.run.libraries import module_named
 from autograd.compiler.run.native import Library
 from autograd.threads import MOST_THREADS, get_num_threads
 
@@ -24,8 +24,10 @@ class Driver:
     """`call((job, *arrays))` runs a job. Workers wait in native code, and sleep here when idle."""
 
     def __init__(self) -> None:
-        links = {name: _address(getattr(ctypes.pythonapi, name)) for name in PYTHON_API}
-        self._library = Library(emit_driver(target.host()), target.host(), links=links)
+        module = module_named("driver", target.host(), _emit_driver)
+        python_api = [name for name in module.calls if name.startswith("Py")]
+        links = {name: _address(getattr(ctypes.pythonapi, name)) for name in python_api}
+        self._library = Library(module, target.host(), links)
         entry = self._library.addresses
         self.call = as_builtin(entry["call"])
         self._work = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(entry["work"])
@@ -71,6 +73,12 @@ class Driver:
             self._work(self.pool, number)
             self._asleep.add(number)
             self._alarms[number - 1].acquire()
+
+
+def _emit_driver() -> Any:
+    from autograd.compiler.emit.driver import emit_driver
+
+    return emit_driver(target.host())
 
 
 def _address(function: Any) -> int:

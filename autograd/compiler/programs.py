@@ -1,0 +1,63 @@
+"""One graph's compiled programs. Each is built, unless the cache has one for a graph like it."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from autograd.compiler import target
+from autograd.compiler.blueprint import Blueprint
+from autograd.compiler.run import cache
+from autograd.compiler.run.libraries import Loaded, find_kernels
+from autograd.fingerprint import fingerprint
+from autograd.graph import Leaf, Node, ancestors_first
+from autograd.leaves import Placeholder, Variable
+
+if TYPE_CHECKING:
+    from autograd.compiler.plan import Plan
+
+Shapes = Mapping[Placeholder, tuple[int, ...]]
+
+
+class Programs:
+    """The planner and the emitter are imported on use, since a kept program needs neither."""
+
+    def __init__(
+        self,
+        inputs: Sequence[Placeholder],
+        outputs: Sequence[Node],
+        updates: Mapping[Variable, Node],
+    ) -> None:
+        self.outputs, self.updates = outputs, updates
+        roots = inputs, outputs, [*updates], [*updates.values()]
+        order = ancestors_first([node for nodes in roots for node in nodes], _parts)
+        self.leaves = [node for node in order if isinstance(node, Leaf)]
+        places = {node: place for place, node in enumerate(order)}
+        self._key = None
+        if (structure := fingerprint(places)) is not None:
+            ends = [[places[node] for node in nodes] for nodes in roots]
+            self._key = hashlib.sha256(repr((structure, ends)).encode()).hexdigest()
+
+    def plan(self, shapes: Shapes) -> Plan:
+        from autograd.compiler.build import plan_for
+
+        return plan_for(self.outputs, self.updates, shapes)
+
+    def program(self, shapes: Shapes) -> tuple[Blueprint, list[Loaded]]:
+        """The blueprint for inputs of these shapes, and the code for each of its kernels."""
+        processor, key = target.current(), self._key and f"{self._key} {[*shapes.values()]}"
+        kept: Blueprint | None = cache.load(key, processor) if key else None
+        if kept is not None and (code := find_kernels(kept.kernels, processor)) is not None:
+            return kept, code
+
+        from autograd.compiler.build import build
+
+        blueprint, code = build(self.plan(shapes), self.leaves)
+        if key and blueprint.can_be_kept:
+            cache.store(key, processor, blueprint)
+        return blueprint, code
+
+
+def _parts(node: Node) -> Sequence[Node]:
+    return node.inputs if node.expansion is None else (*node.inputs, node.expansion)

@@ -1,0 +1,74 @@
+"""Machine code by name: from this process if it is loaded, and otherwise from the cache."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from autograd.compiler.blueprint import KernelName
+from autograd.compiler.records import ROUTINE_PREFIX
+from autograd.compiler.run import cache
+from autograd.compiler.run.native import Library, Module, compile_module, compiling
+from autograd.compiler.target import Target
+
+if TYPE_CHECKING:
+    from autograd.compiler.emit.builder import Code
+
+
+class Loaded:
+    """A kernel's address, valid while this object lives."""
+
+    def __init__(self, name: KernelName, library: Library) -> None:
+        self.name, self.library, self.address = name, library, library.addresses[name.symbol]
+
+
+by_symbol: weakref.WeakValueDictionary[tuple[str, Target], Loaded] = weakref.WeakValueDictionary()
+_recent: deque[list[Loaded]] = deque(maxlen=32)  # outlives its function, for the next one like it
+
+
+def module_named(
+    name: str, target: Target, emit: Callable[[], Mapping[str, Code]], optimise: bool = True
+) -> Module:
+    """The module that the cache has under `name`. If there is none, it is compiled from `emit`."""
+    module: Module | None = cache.load(name, target)
+    if module is None:
+        module = compile_module(emit(), target, optimise)
+        cache.store(name, target, module)
+    return module
+
+
+def load_batch(batch: str, module: Module, target: Target) -> dict[str, Loaded]:
+    """A module's kernels, by their symbols."""
+    routines = [name for name in module.calls if name.startswith(ROUTINE_PREFIX)]
+    links = {name: _routine(name, target).addresses[name] for name in routines}
+    library = Library(module, target, links)
+    kernels = {symbol: Loaded(KernelName(symbol, batch), library) for symbol in module.defines}
+    by_symbol.update({(symbol, target): loaded for symbol, loaded in kernels.items()})
+    _recent.append([*kernels.values()])
+    return kernels
+
+
+def find_kernels(names: Sequence[KernelName], target: Target) -> list[Loaded] | None:
+    """None if one of them would have to be compiled."""
+    found = []
+    with compiling:
+        for symbol, batch in names:
+            if (loaded := by_symbol.get((symbol, target))) is None:
+                if (module := cache.load(batch, target)) is None:
+                    return None
+                loaded = load_batch(batch, module, target)[symbol]
+            found.append(loaded)
+    return found
+
+
+@functools.cache
+def _routine(name: str, target: Target) -> Library:
+    def emit() -> Mapping[str, Code]:
+        from autograd.compiler.emit.routines import emit_routine
+
+        return emit_routine(name, target)
+
+    return Library(module_named(name, target, emit), target)
