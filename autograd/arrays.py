@@ -32,7 +32,8 @@ def as_array(value: Any, dtype: DTypeLike | None = None, what: object = "the val
 
     Errors call the value `what`. Only a cast to a float dtype may round.
     """
-    if type(value) is np.ndarray and dtype is None and value.dtype in _NODE_DTYPES:
+    as_it_is = dtype is None or dtype is getattr(value, "dtype", None)
+    if as_it_is and type(value) is np.ndarray and value.dtype in _NODE_DTYPES:
         return value
     array = _read_table(value, what) if hasattr(value, "iloc") else _read_array(value, what)
     if dtype is None:

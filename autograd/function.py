@@ -59,13 +59,18 @@ class Function:
         self._updates = {**random_updates(order), **self.updates}
         self._package = _packager(self.outputs)
         self._programs: dict[Shapes, Program] = {}  # the least recently used first
-        self._attempt: Attempt = _no_attempt  # the last program's, as the next call is often alike
+        # Of the last two programs: calls are often alike, or alternate like full and short batches.
+        self._attempt: Attempt = _no_attempt
+        self._other_attempt: Attempt = _no_attempt
         self._lock = threading.Lock()
         _functions.add(self)
 
     def __call__(self, *arguments: Any) -> Any:
         with self._lock:
             results = self._attempt(arguments)
+            if results is None:
+                self._attempt, self._other_attempt = self._other_attempt, self._attempt
+                results = self._attempt(arguments)
             if results is None:
                 arrays = self._accept(arguments)
                 program = self._program(tuple([array.shape for array in arrays]))

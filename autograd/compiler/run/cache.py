@@ -12,6 +12,7 @@ import os
 import pickle
 import sys
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +26,18 @@ MAX_BYTES = 256 * 2**20
 _SHELVES = 256  # subfolders, each bounded by itself, so that no write lists the whole cache
 
 
+def _source() -> Iterator[bytes]:
+    for folder, _, names in sorted(os.walk(Path(__file__).parents[2])):
+        for name in sorted(names):
+            if name.endswith(".py") and name[:-3].isidentifier():  # not an editor's lock file
+                with open(os.path.join(folder, name), "rb", buffering=0) as file:
+                    yield file.read()
+
+
 def _version() -> bytes:
     """Of all that makes entries. This package's part is its source, so that any edit counts."""
-    files = [file for file in Path(__file__).parents[2].rglob("*.py") if file.stem.isidentifier()]
     # An application that was packed without the source cannot tell which entries are its own.
-    source = b"".join(map(Path.read_bytes, sorted(files, key=str))) or uuid.uuid4().bytes
+    source = b"".join(_source()) or uuid.uuid4().bytes
     others = f"{sys.version} {np.__version__} {llvmlite.__version__}"
     return hashlib.sha256(source + others.encode()).digest()
 

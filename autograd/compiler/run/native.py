@@ -8,6 +8,8 @@ import threading
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import llvmlite.binding as llvm
+
 from autograd.compiler.target import Target
 
 if TYPE_CHECKING:
@@ -24,9 +26,7 @@ os.register_at_fork(
 
 
 @functools.cache
-def _llvm() -> Any:
-    import llvmlite.binding as llvm
-
+def _initialise() -> None:
     try:
         llvm.check_jit_execution()
     except OSError as error:
@@ -36,11 +36,11 @@ def _llvm() -> Any:
         ) from error
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return llvm
 
 
 def _machine(target: Target, optimise: bool) -> Any:
-    family = _llvm().Target.from_triple(target.triple)
+    _initialise()
+    family = llvm.Target.from_triple(target.triple)
     return family.create_target_machine(target.cpu, target.features, 2 * optimise, jit=True)
 
 
@@ -53,7 +53,6 @@ def module_text(functions: Mapping[str, Code]) -> str:
 
 def object_code(text: str, target: Target, optimise: bool = True) -> bytes:
     """Compile a module for any target."""
-    llvm = _llvm()
     # A context keeps every constant that it has seen, so each compilation gets its own.
     with (
         llvm.create_context() as context,
@@ -88,7 +87,6 @@ class Library:
     ) -> None:
         """`links` gives the addresses of functions in other libraries that these call."""
         with compiling:
-            llvm = _llvm()
             for name, address in (links or {}).items():
                 llvm.add_symbol(name, address)
             engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(target, False))
