@@ -21,14 +21,19 @@ UNLIMITED = sys.maxsize
 
 
 def array_epochs(
-    step_for: StepFor, batches: Batches, data: Data, steps: int, singly: bool, bar: Progress
+    step_for: StepFor,
+    batches: Batches,
+    data: Data,
+    steps: int,
+    at_once: Callable[[], int],
+    bar: Progress,
 ) -> Epochs:
-    """Make `steps` steps. Unless epochs are wanted `singly`, many share one native call."""
+    """Make `steps` steps. Up to `at_once()` epochs share one stretch, and are given together."""
     done = []
     while steps:
         step = step_for(data, batches.size < batches.rows)
         allowed, left = min(steps, step.pace(batches.size)), batches.left_in_epoch
-        whole = 1 if singly or left < batches.per_epoch else max(1, allowed // left)
+        whole = 1 if left < batches.per_epoch else max(1, min(allowed // left, at_once()))
         count = min(allowed, left) * whole
         batch_losses = step.run(data, batches, count)
         bar.advance(batch_losses)

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Iterable
 
 import autograd as ag
 from nn import checks
 from nn.history import History
-from nn.module import Module
 
 
 class Stopping:
     """Stops at a training loss under `target_loss`, or after `patience` epochs with no gain."""
 
     def __init__(
-        self, target_loss: float | None, patience: int | None, min_improvement: float
+        self,
+        learned: Callable[[], Iterable[ag.Variable]],
+        target_loss: float | None,
+        patience: int | None,
+        min_improvement: float,
     ) -> None:
+        """`learned()` gives the weights that `patience` keeps the best of."""
+        self._learned = learned
         if target_loss is not None:
             target_loss = checks.number(target_loss, "target_loss", -math.inf)
         self._target_loss = target_loss
@@ -26,23 +32,23 @@ class Stopping:
         self._waited = 0
         self._earlier_weights: dict[ag.Variable, ag.Array] | None = None
 
-    def credit_earlier_weights(self, model: Module) -> None:
+    def credit_earlier_weights(self) -> None:
         """For epochs of one step, whose training loss is that of the weights before the step."""
-        self._earlier_weights = None if self._patience is None else _weights(model)
+        self._earlier_weights = None if self._patience is None else self._weights()
 
     @property
     def has_rules(self) -> bool:
         return self._target_loss is not None or self._patience is not None
 
-    def reason(self, model: Module, history: History) -> str | None:
+    def reason(self, history: History) -> str | None:
         """Take note of the latest epoch, and name the rule that it meets, if any."""
         if self._patience is not None:
             loss = (history.validation_loss or history.loss)[-1]
             if loss < self._best_loss:
                 self._best_loss, history.best_epoch = loss, len(history.loss) - 1
-                self._best_weights = self._earlier_weights or _weights(model)
+                self._best_weights = self._earlier_weights or self._weights()
             if self._earlier_weights:
-                self._earlier_weights = _weights(model)
+                self._earlier_weights = self._weights()
             self._waited += 1
             if loss < self._loss_to_beat:
                 self._loss_to_beat, self._waited = loss - self._min_improvement, 0
@@ -55,6 +61,5 @@ class Stopping:
         for variable, value in self._best_weights.items():
             variable.value = value
 
-
-def _weights(model: Module) -> dict[ag.Variable, ag.Array]:
-    return {variable: variable.value for variable in model.parameters().values()}
+    def _weights(self) -> dict[ag.Variable, ag.Array]:
+        return {variable: variable.value for variable in self._learned()}

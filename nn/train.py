@@ -140,7 +140,7 @@ class Trainer:
             epochs = 1 if steps is None else UNLIMITED
         epochs = checks.count(epochs, "epochs", least=0)
         steps = UNLIMITED if steps is None else checks.count(steps, "steps", least=0)
-        stopping = Stopping(target_loss, patience, min_improvement)
+        stopping = Stopping(self._learned, target_loss, patience, min_improvement)
         metrics = named_metrics(metrics)
         if callback is not None and not callable(callback):
             raise TypeError(f"callback must be a function, not {callback!r:.80}")
@@ -169,8 +169,9 @@ class Trainer:
             team.arrange(self.batches, len(data.x), size, bool(shuffle))
             first, later = self.batches.left_in_epoch, self.batches.per_epoch
             total = min(steps, max(0, first + (epochs - 1) * later))
-            if later == 1 and validation is None:
-                stopping.credit_earlier_weights(self.model)
+            if total and later == 1 and validation is None:
+                self._step(data, False)  # building it finds the loss's variables
+                stopping.credit_earlier_weights()
         held_out = self._held_out(validation, metrics)
 
         history = History()
@@ -179,12 +180,13 @@ class Trainer:
                 checked = functools.partial(self._streamed_batch, class_weights)
                 source = stream_epochs(self._step, self.batches, x, checked, epochs, steps, bar)
             else:
-                source = array_epochs(self._step, self.batches, data, total or 0, watched, bar)
+                at_once = functools.partial(self._epochs_at_once, watched)
+                source = array_epochs(self._step, self.batches, data, total or 0, at_once, bar)
             for means in source:
                 scores = {} if held_out is None else self._scores(held_out, metrics, team)
                 history.record(means, scores)
                 self.history.record(means, scores)
-                history.stopped = stopping.reason(self.model, history)
+                history.stopped = stopping.reason(history)
                 if callback is not None and any(team.gather(_is_true(callback(self, history)))):
                     history.stopped = history.stopped or "callback"
                 if history.stopped:
@@ -226,6 +228,15 @@ class Trainer:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self)
+
+    def _learned(self) -> list[ag.Variable]:
+        """The model's parameters, and whatever else the steps train: the loss may have its own."""
+        others = [variable for variable in self._cache().variables if variable.trainable]
+        return [*dict.fromkeys([*self.model.parameters().values(), *others])]
+
+    def _epochs_at_once(self, watched: bool) -> int:
+        """How many epochs may pass before validation, the rules and the callback get a turn."""
+        return 1 if watched else UNLIMITED
 
     # Data
 

@@ -138,6 +138,26 @@ def test_partial_fit_on_batches_of_one_class():
     assert_same_fit(ours, theirs)
 
 
+@pytest.mark.parametrize("batch_size", [30, 32])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"n_iter_no_change": 1},
+        {"n_iter_no_change": 7},
+        {"n_iter_no_change": np.inf},
+        {"n_iter_no_change": 3, "solver": "sgd", "learning_rate": "adaptive"},
+    ],
+    ids=str,
+)
+def test_epochs_that_run_together_stop_and_draw_as_single_ones_do(batch_size, options):
+    ours, theirs, y = both("multiclass", max_iter=150, tol=0.003, batch_size=batch_size, **options)
+    for estimator in (ours, theirs):
+        estimator.set_params(random_state=np.random.RandomState(2)).fit(X, y)
+    assert_same_fit(ours, theirs)
+    assert (ours.n_iter_ < 150) == (options["n_iter_no_change"] < np.inf)
+    assert ours.random_state.rand() == theirs.random_state.rand()
+
+
 def test_warm_start():
     ours, theirs, y = both("regression", warm_start=True)
     for estimator in (ours, theirs):

@@ -188,6 +188,19 @@ def test_full_batch_training_that_overshoots_goes_back_to_its_lowest_loss():
     assert_allclose(trainer.evaluate(X, Y)["loss"], history.loss[6], rtol=1e-6)
 
 
+@pytest.mark.parametrize("batch_size", [None, 4])
+def test_patience_restores_the_variables_of_the_loss_with_the_model(batch_size):
+    offset, x, seen = ag.variable(0.0), np.linspace(-1, 1, 8)[:, None], [0.0]
+    model = nn.MLP([1, 1], seed=0, dtype="float64")
+    trainer = nn.Trainer(model, lambda out, y: nn.losses.mse(out + offset, y), nn.SGD(0.1, 0.9), 0)
+    history = trainer.fit(
+        x, x + 3, 100, batch_size, patience=2, callback=lambda *_: seen.append(float(offset.value))
+    )
+    assert history.stopped == "patience"
+    # The loss of an epoch of one step is that of the weights before it.
+    assert offset.value == seen[history.best_epoch + (batch_size is not None)] != seen[-1]
+
+
 def test_gains_under_min_improvement_do_not_count():
     assert len(classifier().fit(X, Y, epochs=50, patience=3, min_improvement=10).loss) == 4
 

@@ -231,7 +231,7 @@ class Perceptron(Parameters, BaseEstimator):  # type: ignore[misc]
         monitor = Monitor(self, trainer, rows, held_out)
         epochs = 1 if incremental else self.max_iter
         try:
-            trainer.train(data, epochs, min(size, rows), self.shuffle, random, monitor.end_epoch)
+            trainer.train(data, epochs, min(size, rows), self.shuffle, random, monitor)
         except KeyboardInterrupt:
             warnings.warn("Training interrupted by user.", stacklevel=4)
         except DivergenceError as error:

@@ -22,6 +22,7 @@ class Monitor:
     ) -> None:
         self._estimator, self._trainer = estimator, trainer
         self._rows, self._held_out = rows, held_out
+        self._mode = estimator.learning_rate if estimator.solver == "sgd" else "constant"
         self.stopped = False
         self._best: dict[ag.Variable, ag.Array] = {}
         if held_out is not None:
@@ -57,19 +58,25 @@ class Monitor:
             )
         estimator._stalled = 0 if gain >= estimator.tol else estimator._stalled + 1
 
-        mode = estimator.learning_rate if estimator.solver == "sgd" else "constant"
-        if mode == "invscaling":
+        if self._mode == "invscaling":
             optimizer.lr = estimator.learning_rate_init / (estimator.t_ + 1) ** estimator.power_t
         if estimator._stalled > estimator.n_iter_no_change:
             watched = "Validation score" if estimator.early_stopping else "Training loss"
             stall = f"{watched} has gained less than tol for {estimator._stalled} epochs."
-            if mode == "adaptive" and optimizer.lr > 1e-6:
+            if self._mode == "adaptive" and optimizer.lr > 1e-6:
                 optimizer.lr, estimator._stalled = optimizer.lr / 5, 0
                 self._say(f"{stall} Setting the learning rate to {optimizer.lr:g}.")
             else:
                 self.stopped = True
                 self._say(f"{stall} Stopping.")
         return self.stopped
+
+    def epochs_ahead(self) -> int:
+        """How many epochs are sure to come at the present rate, and need no weights looked at."""
+        estimator = self._estimator
+        if self._held_out is not None or self._mode == "invscaling":
+            return 1
+        return int(min(estimator.n_iter_no_change + 1 - estimator._stalled, estimator.max_iter))
 
     def restore_best(self) -> None:
         """With early stopping, go back to the weights that scored best."""

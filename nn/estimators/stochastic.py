@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse
@@ -16,6 +16,9 @@ from nn.losses import l2_penalty
 from nn.module import Module
 from nn.optim import Adam, Optimizer, Updates, vanished
 from nn.train import Trainer
+
+if TYPE_CHECKING:
+    from nn.estimators.monitor import Monitor
 
 
 class PlainEpsilonAdam(Adam):
@@ -30,24 +33,36 @@ class Reshuffled(Batches):
 
     def restart(self, random: np.random.RandomState, rows: int) -> None:
         self._random, self._latest = random, np.arange(rows)
-        self._drawn: ag.Array | None = None
-        self.pending = self.pending[:0]
+        # Epochs that are undone and made again must get the same orders. Keeping those until the
+        # epochs have ended is cheaper than saving the generator's state each time.
+        self._drawn: list[ag.Array] = []
+        self._dealt, self.pending = 0, self.pending[:0]
 
     def _order(self, epochs: int) -> ag.Array:
-        # An epoch that is undone and made again must get the same order. Keeping it until the
-        # epoch has ended is cheaper than saving the generator's state each time.
-        if self._drawn is None:
-            shuffled = self._random.permutation(self.rows) if self.shuffle else slice(None)
-            self._drawn = self._latest = self._latest[shuffled]
-        return self._drawn
+        first, self._dealt = self._dealt, self._dealt + epochs
+        while len(self._drawn) < self._dealt:
+            if self.shuffle:
+                self._latest = self._latest.copy()
+                self._random.shuffle(self._latest)
+            self._drawn.append(self._latest)
+        return np.concatenate(self._drawn[first : self._dealt])
 
-    def end_epoch(self) -> None:
-        self._drawn = None
+    def end_epochs(self) -> None:
+        self._drawn, self._dealt = [], 0
+
+    @property
+    def place(self) -> tuple[Any, ag.Array]:
+        return self._dealt, self.pending
+
+    @place.setter
+    def place(self, place: tuple[Any, ag.Array]) -> None:
+        self._dealt, self.pending = place
 
 
 class EstimatorTrainer(Trainer):
     """It takes data that the estimator has checked, and has one graph for any alpha, even 0."""
 
+    __slots__ = ("_monitor",)  # like compiled code, no part of what the trainer is
     batches: Reshuffled
 
     def __init__(self, model: Module, goal: Objective, optimizer: Optimizer) -> None:
@@ -62,22 +77,32 @@ class EstimatorTrainer(Trainer):
         batch_size: int,
         shuffle: bool,
         random: np.random.RandomState,
-        should_stop: Callable[[float], bool],
+        monitor: Monitor,
     ) -> None:
-        """Make epochs, and pass each one's loss to `should_stop`."""
+        """Make epochs, until `monitor` calls one the last."""
+        seen = 0
 
-        def after_epoch(trainer: Trainer, history: History) -> bool:
-            self.batches.end_epoch()
-            return should_stop(history.loss[-1])
+        def after_epochs(trainer: Trainer, history: History) -> bool:
+            nonlocal seen
+            self.batches.end_epochs()
+            losses, seen = history.loss[seen:], len(history.loss)
+            return any(map(monitor.end_epoch, losses))
 
         self.batches.restart(random, len(data.y))
-        options: dict[str, Any] = {"progress": False, "callback": after_epoch}
-        if scipy.sparse.issparse(data.x):
-            self.batches.arrange(len(data.y), batch_size, shuffle)
-            self.fit(lambda: self._densified(data), epochs=epochs, **options)
-        else:
-            x, y, weights = data
-            self.fit(x, y, epochs, batch_size, shuffle, sample_weights=weights, **options)
+        options: dict[str, Any] = {"progress": False, "callback": after_epochs}
+        self._monitor = monitor
+        try:
+            if scipy.sparse.issparse(data.x):
+                self.batches.arrange(len(data.y), batch_size, shuffle)
+                self.fit(lambda: self._densified(data), epochs=epochs, **options)
+            else:
+                x, y, weights = data
+                self.fit(x, y, epochs, batch_size, shuffle, sample_weights=weights, **options)
+        finally:
+            del self._monitor  # it holds the validation set
+
+    def _epochs_at_once(self, watched: bool) -> int:
+        return self._monitor.epochs_ahead()
 
     def _densified(self, data: Data) -> Iterator[Data]:
         for block in self.batches.take(self.batches.per_epoch):
