@@ -1,8 +1,10 @@
 """The estimators follow scikit-learn's, and add to them."""
 
+import copy
 import pickle
 import warnings
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -129,6 +131,12 @@ def test_lbfgs(task):
     assert not hasattr(ours, "partial_fit")
 
 
+def test_only_solvers_with_epochs_have_curves():
+    estimator = MLPRegressor(**SMALL).fit(X, SCORES).set_params(solver="lbfgs").fit(X, SCORES)
+    assert not hasattr(estimator, "loss_curve_") and not hasattr(estimator, "best_loss_")
+    assert len(estimator.set_params(solver="sgd", warm_start=True).fit(X, SCORES).loss_curve_) == 8
+
+
 def test_partial_fit_on_batches_of_one_class():
     ours, theirs, y = both("multiclass", batch_size="auto")
     for label in ["bee", "ant", "cat", "bee"]:
@@ -163,6 +171,23 @@ def test_warm_start():
     for estimator in (ours, theirs):
         estimator.fit(X, y).set_params(alpha=1.0).fit(X[:50], y[:50]).partial_fit(X, y)
     assert_same_fit(ours, theirs)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_training_goes_on_with_a_new_activation(method):
+    ours, theirs, y = both("regression", warm_start=True)
+    for estimator in (ours, theirs):
+        getattr(estimator.fit(X, y).set_params(activation="tanh"), method)(X, y)
+    assert_same_fit(ours, theirs)
+
+
+def test_training_goes_on_with_a_new_dropout_rate():
+    start = MLPClassifier(activation="prelu", **SMALL).fit(X, LABELS)
+    same, slight, heavy = (
+        copy.deepcopy(start).set_params(dropout=p).partial_fit(X, LABELS) for p in (0, 1e-12, 0.9)
+    )
+    assert_same_weights(slight, same)  # the slope and Adam's averages are carried over
+    assert heavy.loss_ > 1.5 * same.loss_
 
 
 @pytest.mark.parametrize("solver", ["adam", "lbfgs"])
@@ -208,9 +233,60 @@ def test_assigned_and_edited_weights_are_used():
     assert (
         MLPRegressor(hidden_layer_sizes=300, max_iter=1).fit(X, SCORES).coefs_[0].flags.c_contiguous
     )
-    copy = pickle.loads(pickle.dumps(estimator))
-    copy.intercepts_[1] += 1
-    assert_array_equal(copy.model_.predict(X), 4)
+    loaded = pickle.loads(pickle.dumps(estimator))
+    loaded.intercepts_[1] += 1
+    assert_array_equal(loaded.model_.predict(X), 4)
+
+
+def test_units_can_be_pruned_and_layers_cut_off():
+    ours, theirs, y = both("multioutput", hidden_layer_sizes=(6, 5), warm_start=True)
+    for estimator in (ours.fit(X, y), theirs.fit(X, y)):
+        estimator.coefs_[:2] = estimator.coefs_[0][:, :4], estimator.coefs_[1][:4]
+        estimator.intercepts_[0] = estimator.intercepts_[0][:4]
+    assert_same_fit(ours, theirs)
+    for estimator in (ours, theirs):
+        estimator.set_params(hidden_layer_sizes=(4, 5)).fit(X, y)
+        del estimator.coefs_[-1], estimator.intercepts_[-1]
+        estimator.n_layers_, estimator.n_outputs_ = 3, 5
+    assert_same_fit(ours, theirs)
+
+
+@pytest.mark.parametrize(("name", "value"), [("out_activation_", "identity"), ("n_layers_", 2)])
+def test_edits_that_would_be_ignored_are_refused(name, value):
+    estimator = MLPClassifier(**SMALL).fit(X, LABELS)
+    setattr(estimator, name, value)
+    with pytest.raises(ValueError, match=name):
+        estimator.predict_proba(X)
+
+
+def test_the_model_is_the_users_own():
+    estimator = MLPRegressor(**SMALL).fit(X, SCORES)
+    model, before = estimator.model_, estimator.predict(X)
+    model.layers[-1].bias.value = estimator.intercepts_[-1] + 1
+    assert_array_equal(estimator.predict(X), before)
+    estimator.partial_fit(X, SCORES)
+    assert_allclose(model.predict(X), before + 1)
+
+
+def test_predicting_changes_nothing_that_is_saved():
+    estimator = MLPRegressor(**SMALL).fit(X.astype("float32"), SCORES)
+    before = joblib.hash(estimator)
+    estimator.predict(X), estimator.hidden_activations(X)
+    assert joblib.hash(estimator) == before
+
+
+def test_a_thread_is_not_handed_anothers_unfilled_network(monkeypatch):
+    estimator = MLPRegressor(**SMALL).fit(X.astype("float32"), SCORES)
+    expected = copy.deepcopy(estimator).predict(X)
+    network, parameters = estimator._network, nn.MLP.parameters
+
+    def while_another_thread_builds(model):
+        if model is network._wide:
+            network._wide = network._build("float64")
+        return parameters(model)
+
+    monkeypatch.setattr(nn.MLP, "parameters", while_another_thread_builds)
+    assert_array_equal(estimator.predict(X), expected)
 
 
 def test_activations_per_layer_and_hidden_activations():
@@ -250,6 +326,23 @@ def test_class_weights():
         for weight in (None, {"rare": 3})
     ]
     assert first[1].loss_ == pytest.approx(3 * first[0].loss_)
+
+
+def test_class_weights_of_labels_that_look_like_numbers():
+    y = SCORES.argmax(axis=1)
+    numbers = MLPClassifier(class_weight={1: 5}, **SMALL).fit(X, y)
+    text = MLPClassifier(class_weight={"1": 5}, **SMALL).fit(X, y.astype(str))
+    assert_same_weights(text, numbers)
+
+
+def test_class_weights_of_a_batch_that_lacks_a_label():
+    plain, weighted = (
+        MLPClassifier(class_weight=weight, alpha=0, random_state=0).partial_fit(
+            X[:1], [[1, 0, 1]], classes=range(3)
+        )
+        for weight in (None, [{1: 2}, {1: 7}, {0: 5, 1: 3}])
+    )
+    assert weighted.loss_ == pytest.approx(2 * 3 * plain.loss_)
 
 
 def test_a_batch_with_no_weight_is_harmless():
@@ -327,6 +420,42 @@ def test_divergence():
     estimator = MLPRegressor(solver="sgd", **SMALL | {"learning_rate_init": 1e6, "max_iter": 99})
     with pytest.raises(ValueError, match="non-finite parameter weights"):
         estimator.fit(X, SCORES)
+    assert not hasattr(estimator, "coefs_")
+
+
+@pytest.mark.parametrize("warm_start", [False, True])
+@pytest.mark.parametrize(
+    ("options", "scale", "message"),
+    [
+        ({"loss": lambda output, y: ag.mean(output - y)}, 1, "weights"),
+        ({"activation": lambda z: z[:, :2]}, 1, "rows of 6"),
+        ({"solver": "sgd", "learning_rate_init": 3, "max_iter": 99}, 1, "non-finite"),
+        ({"solver": "lbfgs"}, 1e200, "non-finite"),
+    ],
+)
+def test_a_fit_that_fails_midway_is_undone(options, scale, message, warm_start):
+    estimator = MLPRegressor(activation="prelu", warm_start=warm_start, **SMALL).fit(X, SCORES)
+    before = estimator.predict(X)
+    with pytest.raises((TypeError, ValueError), match=message):
+        estimator.set_params(**options).fit(X * scale, SCORES, WEIGHTS)
+    assert_array_equal(estimator.predict(X), before)
+    assert len(estimator.loss_curve_) == estimator.n_iter_ == 8
+
+
+def test_a_stream_survives_a_batch_that_diverges():
+    estimator = MLPRegressor(solver="sgd", **SMALL).fit(X, SCORES)
+    before = estimator.score(X, SCORES)
+    with pytest.raises(ValueError, match="non-finite"):
+        estimator.partial_fit(X * 1e50, SCORES)
+    assert estimator.partial_fit(X, SCORES).score(X, SCORES) > before
+
+
+@pytest.mark.parametrize("solver", ["adam", "lbfgs"])
+def test_a_fit_stands_when_its_warning_is_an_error(solver):
+    estimator = MLPRegressor(solver=solver, **SMALL)
+    with warnings.catch_warnings(action="error"), pytest.raises(ConvergenceWarning):
+        estimator.fit(X, SCORES)
+    assert_same_weights(estimator, clone(estimator).fit(X, SCORES))
 
 
 @pytest.mark.parametrize(
@@ -341,6 +470,14 @@ def test_divergence():
         ({"dropout": 0.5, "solver": "lbfgs"}, {}, "dropout with adam or sgd"),
         ({"early_stopping": True, "validation_fraction": 0.001}, {}, "too small"),
         ({"class_weight": {0: -1}}, {}, "class_weight .* negative"),
+        ({"class_weight": {"0": 2}}, {}, "class_weight has labels that are not among"),
+        ({"class_weight": np.ones(4)}, {}, "class_weight must be .* a dict"),
+        ({"class_weight": dict.fromkeys(range(4), 0)}, {}, "zero for every row"),
+        ({"class_weight": [{1: 2}]}, {"y": SCORES > 0}, "a dict for each of the 3 labels"),
+        ({"early_stopping": True}, {"sample_weight": np.arange(90) == 0}, "has no weight"),
+        ({}, {"X_val": X[:1, :2], "y_val": [0]}, "too small.* X_val"),
+        ({}, {"X_val": X, "y_val": LABELS}, "in the validation set: X has 4 features"),
+        ({"warm_start": True, "hidden_layer_sizes": 9}, {"X": X, "y": LABELS}, r"have \(6,\)"),
         ({"warm_start": True}, {"X": X, "y": np.arange(90) % 3}, "labels that are not among"),
         ({}, {"sample_weight": -WEIGHTS}, "sample_weight .* negative"),
         ({}, {"X_val": X}, "both X_val and y_val"),
@@ -349,10 +486,10 @@ def test_divergence():
 )
 def test_a_refused_fit_keeps_the_earlier_one(options, arguments, message):
     estimator = MLPClassifier(**SMALL).fit(X, LABELS)
-    before = estimator.predict(X)
+    before = estimator.predict_proba(X)
     with pytest.raises(ValueError, match=message):
         estimator.set_params(**options).fit(**{"X": X[:, :2], "y": np.arange(90) % 4} | arguments)
-    assert_array_equal(estimator.predict(X), before)
+    assert_array_equal(estimator.predict_proba(X), before)
 
 
 def test_partial_fit_checks_its_classes():
@@ -361,5 +498,7 @@ def test_partial_fit_checks_its_classes():
         estimator.partial_fit(X, LABELS)
     with pytest.raises(ValueError, match=r"not among .*\['cat'\]"):
         estimator.partial_fit(X, LABELS, classes=["ant", "bee"])
+    with pytest.raises(ValueError, match="not the same as classes_"):
+        estimator.partial_fit(X, SCORES > 0, classes=[0, 1])
     with pytest.raises(NotFittedError):
         estimator.predict(X)

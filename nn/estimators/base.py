@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import warnings
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +21,7 @@ from nn import checks
 from nn.data import Data, checked_weights
 from nn.estimators import lbfgs
 from nn.estimators.monitor import Monitor
-from nn.estimators.network import Network
+from nn.estimators.network import Layout, Network
 from nn.estimators.objective import Objective
 from nn.estimators.parameters import Parameters
 from nn.estimators.stochastic import EstimatorTrainer, PlainEpsilonAdam
@@ -27,6 +30,9 @@ from nn.optim import SGD, Optimizer
 from nn.steps import DivergenceError
 
 _ACCEPTED: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+#: What only the solvers with epochs record.
+_CURVES = ["loss_curve_", "validation_scores_", "validation_loss_curve_"]
+_RECORDS = [*_CURVES, "best_loss_", "best_validation_score_"]
 
 
 def is_stochastic(estimator: Perceptron) -> bool:
@@ -38,6 +44,9 @@ def is_stochastic(estimator: Perceptron) -> bool:
 class Perceptron(Parameters, BaseEstimator):  # type: ignore[misc]
     hidden_layer_sizes: Any
     activation: Any
+    _out_activation: str
+    _network: Network
+    _trainer: EstimatorTrainer | None
 
     def fit(
         self,
@@ -69,8 +78,8 @@ class Perceptron(Parameters, BaseEstimator):  # type: ignore[misc]
 
     @property
     def model_(self) -> MLP:
-        """The fitted network, without the output activation, for `nn.save`, `nn.to_onnx` etc."""
-        return self._current_network().model
+        """A copy of the network, up to the output activation, for `nn.save`, `nn.to_onnx` etc."""
+        return copy.deepcopy(self._current_network().model)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_network")
@@ -105,12 +114,29 @@ class Perceptron(Parameters, BaseEstimator):  # type: ignore[misc]
 
     # Running
 
-    def _current_network(self) -> Network:
+    def _current_network(self, layout: Layout | None = None) -> Network:
         """The network, with whatever the user has assigned to `coefs_` and `intercepts_`."""
         check_is_fitted(self)
-        self._network.adopt("weight", self.coefs_)
-        self._network.adopt("bias", self.intercepts_)
-        return self._network
+        layout = layout or self._network.layout._replace(sizes=self._sizes())
+        network = self._network.with_layout(layout)
+        network.adopt("weight", self.coefs_)
+        network.adopt("bias", self.intercepts_)
+        self._network = network
+        return network
+
+    def _sizes(self) -> list[int]:
+        """The layer sizes that the weights have now. The other attributes must agree."""
+        sizes = [*map(len, self.coefs_), len(self.intercepts_[-1])]
+        implied = {"n_layers_": len(sizes), "n_features_in_": sizes[0], "n_outputs_": sizes[-1]}
+        for name, value in implied.items():
+            if getattr(self, name) != value:
+                raise ValueError(f"{name} is {getattr(self, name)}, but the weights imply {value}")
+        if self.out_activation_ != self._out_activation:
+            raise ValueError(
+                f"out_activation_ must stay {self._out_activation!r}: for the values before it, "
+                "use model_.predict"
+            )
+        return sizes
 
     def _publish_weights(self) -> None:
         self.coefs_, self.intercepts_ = self._network.arrays("weight"), self._network.arrays("bias")
@@ -135,54 +161,74 @@ class Perceptron(Parameters, BaseEstimator):  # type: ignore[misc]
             raise ValueError("partial_fit does not support early_stopping=True")
         fresh = not (self.__sklearn_is_fitted__() and (self.warm_start or incremental))
         random = check_random_state(self.random_state)
-        before = dict(vars(self))
-        try:
+        with self._undone_on_failure():
             X, y = self._checked(X, y, reset=fresh)
             if fresh:
                 self._learn_targets(y, classes)
                 self._start(X, random)
-            model, goal = self.model_, self._objective()
-            data, held_out = self._data(X, y, sample_weight, incremental), None
-            if validation is not None:
-                X_val, y_val, weights_val = validation
-                held_out = self._data(*self._checked(X_val, y_val, reset=False), weights_val)
-            elif self.early_stopping and self.solver != "lbfgs":
-                data, held_out = self._split(data, random)
-        except Exception:  # a refused call leaves an earlier fit as it was
-            self.__dict__ = before
-            raise
-        try:
+            else:
+                self._resume()
+            goal, data = self._objective(), self._data(X, y, sample_weight, incremental)
             if self.solver == "lbfgs":
                 limits = {"maxiter": self.max_iter, "maxfun": self.max_fun, "gtol": self.tol}
-                self.loss_, self.n_iter_ = lbfgs.minimize(model, goal, data, self.alpha, limits)
+                result = lbfgs.minimize(self._network.model, goal, data, self.alpha, limits)
+                self.loss_, self.n_iter_, warning = result
             else:
-                self._descend(goal, data, held_out, random, incremental)
-        finally:
+                data, held_out = self._split(data, validation, random)
+                warning = self._descend(goal, data, held_out, random, incremental)
             self._publish_weights()
+        if warning:  # only now, so that the fit stands even if warnings are raised as errors
+            warnings.warn(warning, stacklevel=3)
         return self
+
+    @contextlib.contextmanager
+    def _undone_on_failure(self) -> Iterator[None]:
+        """The earlier `coefs_` come back, and the network takes them up when it is next used."""
+        before = dict(vars(self))
+        lengths = {name: len(before[name]) for name in _CURVES if before.get(name)}
+        unit_values = self._network.unit_values() if self.__sklearn_is_fitted__() else {}
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            for name, length in lengths.items():
+                del before[name][length:]
+            for variable, value in unit_values.items():
+                variable.value = value
+            raise
 
     def _checked(self, X: Any, y: Any, reset: bool) -> tuple[Any, Any]:
         X, y = validate_data(self, X, y, reset=reset, multi_output=True, order="C", **_ACCEPTED)
         y = y.toarray() if scipy.sparse.issparse(y) else y
         return X, column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
 
-    def _start(self, X: Any, random: np.random.RandomState) -> None:
+    def _layout(self) -> Layout:
         listed = self.hidden_layer_sizes
         hidden = list(listed) if np.iterable(listed) else [listed]
         hidden = [checks.count(size, "each of hidden_layer_sizes") for size in hidden]
-        sizes = [X.shape[1], *hidden, self.n_outputs_]
-        network = Network(sizes, self.activation, self.dropout, X.dtype, random)
+        sizes = [self.n_features_in_, *hidden, self.n_outputs_]
+        return Layout.of(sizes, self.activation, self.dropout)
+
+    def _start(self, X: Any, random: np.random.RandomState) -> None:
+        layout = self._layout()
+        network = Network(layout, X.dtype, random.randint(2**31) if np.any(self.dropout) else 0)
+        network.draw_weights(random)
         names = getattr(self, "feature_names_in_", None)
         network.model.columns = None if names is None else tuple(names)
-        self._network: Network = network
-        self._trainer: EstimatorTrainer | None = None
-        self._publish_weights()
-        self.n_layers_, self.n_iter_, self.t_, self._stalled = len(sizes), 0, 0, 0
-        self.loss_curve_: list[float] = []
-        self.best_loss_: float | None = None
-        self.validation_scores_: Any = None
-        self.validation_loss_curve_: Any = None
-        self.best_validation_score_: Any = None
+        self._network, self._trainer, self._out_activation = network, None, self.out_activation_
+        self.n_layers_, self.n_iter_, self.t_, self._stalled = len(layout.sizes), 0, 0, 0
+        for name in _RECORDS:
+            self.__dict__.pop(name, None)
+
+    def _resume(self) -> None:
+        """Go on from the present weights, with the activation and dropout that are set now."""
+        layout, sizes = self._layout(), self._sizes()
+        if layout.sizes != sizes:
+            raise ValueError(
+                f"hidden_layer_sizes is {self.hidden_layer_sizes}, but the weights to go on from "
+                f"have {tuple(sizes[1:-1])}: set it to that, or fit without warm_start"
+            )
+        self._current_network(layout)
 
     def _data(self, X: Any, y: Any, weights: Any, incremental: bool = False) -> Data:
         dtype = self._network.dtype
@@ -199,18 +245,35 @@ class Perceptron(Parameters, BaseEstimator):  # type: ignore[misc]
         if weights is not None or by_class is not None:
             own = np.ones(len(y)) if weights is None else weights
             weights = np.stack([own, own if by_class is None else own * by_class], 1, dtype=dtype)
+            if not (incremental or weights[:, 1].any()):
+                raise ValueError("with class_weight, the weight is zero for every row")
         return Data(X.astype(dtype, copy=False), targets, weights)
 
-    def _split(self, data: Data, random: np.random.RandomState) -> tuple[Data, Data]:
-        parts = train_test_split(
-            np.arange(len(data.y)),
-            test_size=self.validation_fraction,
-            random_state=random,
-            stratify=self._strata(data.y),
-        )
-        if len(parts[1]) < 2:
-            raise ValueError("The validation set is too small: raise validation_fraction")
-        return data.rows(parts[0]), data.rows(parts[1])
+    def _split(
+        self, data: Data, validation: Any, random: np.random.RandomState
+    ) -> tuple[Data, Data | None]:
+        """The rows to train on, and those to validate on."""
+        if validation is not None:
+            X_val, y_val, weights_val = validation
+            try:
+                held_out = self._data(*self._checked(X_val, y_val, reset=False), weights_val)
+            except ValueError as error:
+                raise ValueError(f"in the validation set: {error}") from error
+        elif self.early_stopping:
+            parts = train_test_split(
+                np.arange(len(data.y)),
+                test_size=self.validation_fraction,
+                random_state=random,
+                stratify=self._strata(data.y),
+            )
+            data, held_out = map(data.rows, parts)
+        else:
+            return data, None
+        weightless = held_out.weights is not None and not held_out.weights[:, 1].any()
+        if len(held_out.y) < 2 or weightless:
+            remedy = "raise validation_fraction" if validation is None else "enlarge X_val"
+            raise ValueError(f"The validation set is too small, or has no weight: {remedy}")
+        return data, held_out
 
     def _descend(
         self,
@@ -219,7 +282,13 @@ class Perceptron(Parameters, BaseEstimator):  # type: ignore[misc]
         held_out: Data | None,
         random: np.random.RandomState,
         incremental: bool,
-    ) -> None:
+    ) -> Warning | None:
+        if not hasattr(self, "loss_curve_"):
+            self.loss_curve_: list[float] = []
+            self.best_loss_: float | None = None
+            self.validation_scores_: Any = None
+            self.validation_loss_curve_: Any = None
+            self.best_validation_score_: Any = None
         rows = len(data.y)
         size = 200 if self.batch_size == "auto" else int(self.batch_size)
         if size > rows and self.batch_size != "auto":
@@ -227,27 +296,29 @@ class Perceptron(Parameters, BaseEstimator):  # type: ignore[misc]
         if self._trainer is None or not incremental:
             self._trainer = EstimatorTrainer(self._network.model, goal, self._optimizer())
         trainer = self._trainer
+        trainer.model = self._network.model
         trainer.goal, trainer.alpha.value, self.n_iter_ = goal, self.alpha, 0
         monitor = Monitor(self, trainer, rows, held_out)
         epochs = 1 if incremental else self.max_iter
         try:
             trainer.train(data, epochs, min(size, rows), self.shuffle, random, monitor)
         except KeyboardInterrupt:
-            warnings.warn("Training interrupted by user.", stacklevel=4)
+            return UserWarning("Training interrupted by user.")
         except DivergenceError as error:
+            trainer.optimizer = self._optimizer()  # its momentum would derail the next partial_fit
             raise ValueError(
                 "the solver produced non-finite parameter weights or a non-finite loss: scale the "
                 "data, or lower learning_rate_init"
             ) from error
         finally:
             monitor.restore_best()
-        if self.n_iter_ == epochs and not (monitor.stopped or incremental):
-            warnings.warn(
-                f"Stochastic Optimizer: Maximum iterations ({epochs}) reached before the "
-                "optimization converged.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
+        if monitor.stopped or incremental:
+            return None
+        warning: Warning = ConvergenceWarning(
+            f"Stochastic Optimizer: Maximum iterations ({epochs}) reached before the "
+            "optimization converged."
+        )
+        return warning
 
     def _optimizer(self) -> Optimizer:
         if self.solver == "adam":

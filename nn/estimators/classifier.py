@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -36,6 +37,17 @@ def brier(logits: ag.Node, y: ag.Node, weights: Any = None) -> ag.Node:
     return losses.mse(ag.sigmoid(logits), y, weights) * logits.shape[1]
 
 
+def _weights_from(table: Any, classes: ag.Array, y: ag.Array) -> ag.Array:
+    """Each row's weight. scikit-learn's function for this takes the label "1" for the number."""
+    if not isinstance(table, Mapping):
+        raise ValueError(f'class_weight must be "balanced" or a dict, not {table!r:.80}')
+    # A table of all the classes may have more: a fold of a cross-validation can lack some.
+    if (unknown := set(table).difference(classes)) and set(classes).difference(table):
+        raise ValueError(f"class_weight has labels that are not among {classes}: {unknown}")
+    weights = checked_weights([table.get(label, 1) for label in classes], "class_weight")
+    return weights[np.searchsorted(classes, y)]
+
+
 @dataclass(repr=False, eq=False)
 class MLPClassifier(ClassifierMixin, Perceptron):  # type: ignore[misc]
     """`sklearn.neural_network.MLPClassifier`, with its parameters and attributes, and these:
@@ -62,8 +74,8 @@ class MLPClassifier(ClassifierMixin, Perceptron):  # type: ignore[misc]
         if not self.__sklearn_is_fitted__():
             if classes is None:
                 raise ValueError("classes must be passed on the first call to partial_fit")
-        elif classes is not None and not np.array_equal(unique_labels(classes), self.classes_):
-            raise ValueError(f"classes={classes!r} is not the same as before: {self.classes_!r}")
+        elif classes is not None:
+            self._check_classes(classes)
         return self._fit(X, y, sample_weight, incremental=True, classes=classes)
 
     def predict(self, X: Any) -> Any:
@@ -98,9 +110,15 @@ class MLPClassifier(ClassifierMixin, Perceptron):  # type: ignore[misc]
         self.classes_ = (
             LabelBinarizer().fit(y if classes is None or y.ndim == 2 else classes).classes_
         )
+        if classes is not None:
+            self._check_classes(classes)
         several = len(self.classes_) > 2
         self.n_outputs_ = len(self.classes_) if several or self._multilabel else 1
         self.out_activation_ = "softmax" if several and not self._multilabel else "logistic"
+
+    def _check_classes(self, classes: Any) -> None:
+        if not np.array_equal(unique_labels(classes), self.classes_):
+            raise ValueError(f"classes={classes!r} is not the same as classes_={self.classes_!r}")
 
     def _encode(self, y: Any, dtype: Any) -> ag.Array:
         if y.shape[1:] != ((self.n_outputs_,) if self._multilabel else ()):
@@ -121,19 +139,32 @@ class MLPClassifier(ClassifierMixin, Perceptron):  # type: ignore[misc]
         return float(np.average(right, weights=weights))
 
     def _class_weights(self, y: Any, weights: Any, incremental: bool) -> ag.Array | None:
-        if self.class_weight is None:
+        tables = self.class_weight
+        if tables is None:
             return None
-        if self.class_weight == "balanced" and incremental:
+        if isinstance(tables, str) and tables == "balanced":
+            return self._balancing_weights(y, weights, incremental)
+        if not self._multilabel:
+            return _weights_from(tables, self.classes_, y)
+        if not isinstance(tables, list | tuple) or len(tables) != self.n_outputs_:
+            raise ValueError(f"class_weight needs a dict for each of the {self.n_outputs_} labels")
+        pairs = zip(tables, y.T, strict=True)
+        factors = [_weights_from(table, np.arange(2), column) for table, column in pairs]
+        return np.asarray(np.prod(factors, axis=0))
+
+    def _balancing_weights(self, y: Any, weights: Any, incremental: bool) -> ag.Array:
+        if incremental:
             raise ValueError(
                 'one batch cannot tell the "balanced" class weights: pass partial_fit a dict, such '
                 "as sklearn.utils.class_weight.compute_class_weight gives for all the labels"
             )
         if self._multilabel:
-            return checked_weights(compute_sample_weight(self.class_weight, y), "class_weight")
-        classes = np.unique(y) if self.class_weight == "balanced" else self.classes_
-        table = compute_class_weight(self.class_weight, classes=classes, y=y, sample_weight=weights)
-        table[np.isinf(table) & (self.class_weight == "balanced")] = 0  # its rows weigh nothing
-        return np.asarray(checked_weights(table, "class_weight")[np.searchsorted(classes, y)])
+            return checked_weights(compute_sample_weight("balanced", y), "class_weight")
+        classes, numbers = np.unique(y, return_inverse=True)
+        with np.errstate(divide="ignore"):
+            table = compute_class_weight("balanced", classes=classes, y=y, sample_weight=weights)
+        table[np.isinf(table)] = 0  # its rows weigh nothing
+        return np.asarray(table[numbers])
 
     def _strata(self, targets: ag.Array) -> ag.Array | None:
         return targets.ravel() if self.n_outputs_ == 1 else None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -21,8 +20,8 @@ from nn.scoring import placeholders
 
 def minimize(
     model: Module, goal: Objective, data: Data, alpha: float, options: dict[str, Any]
-) -> tuple[float, int]:
-    """Move the model to the minimum. Returns the loss there, and the number of iterations."""
+) -> tuple[float, int, Warning | None]:
+    """Move the model to the minimum. Returns the loss there, the iterations, and any warning."""
     x, *targets = inputs = placeholders(data)
     loss = goal.mean_loss(model(x, training=False), *targets)
     counts = np.ones(len(data.y)) if data.weights is None else data.weights[:, 0].astype(float)
@@ -51,14 +50,11 @@ def minimize(
     result = scipy.optimize.minimize(
         value_and_gradient, start, method="L-BFGS-B", jac=True, options=options
     )
-    final = float(evaluate(result.x)[0])
+    final = evaluate(result.x)[0]
     if not np.isfinite(final):
         raise ValueError("the solver produced a non-finite loss: scale the data")
-    if result.status:
-        warnings.warn(
-            f"lbfgs failed to converge after {result.nit} iteration(s): {result.message}. "
-            "Raise max_iter, or scale the data.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
-    return final, min(result.nit, options["maxiter"])
+    warning = ConvergenceWarning(
+        f"lbfgs failed to converge after {result.nit} iteration(s): {result.message}. "
+        "Raise max_iter, or scale the data."
+    )
+    return final, min(result.nit, options["maxiter"]), warning if result.status else None
