@@ -73,22 +73,31 @@ class SharedStep(Step):
         team, losses = self._team, np.empty(steps)
         for step in range(steps):
             ((places,),) = batches.take(1)
-            ends = int(places[0]), int(places[-1]) + 1
-            spans = [[end * shard // batches.rows for end in ends] for shard in team.shards]
-            count, (start, stop) = sum(stop - start for start, stop in spans), spans[team.rank]
+            if places[0] == 0:
+                batches.rng.random()  # a new epoch's order
+            start, stop = self._rows_before(int(places[0])), self._rows_before(int(places[-1]) + 1)
             if start == stop:
                 message = self._nothing.copy()
             else:
                 rows = [] if self._rows is None else [self._order(batches)[start:stop]]
-                share = np.array((stop - start) / count, self._nothing.dtype)
+                share = np.array((stop - start) / len(places), self._nothing.dtype)
                 message = self._gradients(share, *arrays, *rows)
             team.communicator.Allreduce(MPI.IN_PLACE, message)
             self.function(message)
-            # Rounding moves a few rows between batches, and the epoch's mean goes by places.
-            losses[step] = float(message[-1]) * count / len(places)
-            if ends[1] == batches.rows:
-                batches.rng.random()  # the next epoch's order
+            losses[step] = message[-1]
         return losses
+
+    def _rows_before(self, place: int) -> int:
+        """How many of an epoch's first `place` rows are this rank's.
+
+        Each rank in turn takes its rounded share of what is left, so the shares add up exactly.
+        """
+        shards = self._team.shards
+        taken, rows = 0, sum(shards)
+        for shard in shards[: self._team.rank + 1]:
+            taken = (place * shard + rows // 2) // rows
+            place, rows = place - taken, rows - shard
+        return taken
 
     def _order(self, batches: Batches) -> ag.Array:
         """This epoch's order of the shard, which follows from state that all ranks have."""

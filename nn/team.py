@@ -6,6 +6,7 @@ import atexit
 import contextlib
 import os
 import sys
+import time
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
@@ -16,6 +17,9 @@ from nn.extras import needs
 from nn.steps import DivergenceError
 
 T = TypeVar("T")
+
+#: The name that a rank of the world publishes when its program ends.
+_FAREWELL = "gradtable-rank-{}-has-left"
 
 
 class Team:
@@ -60,12 +64,14 @@ class Ranks(Team):
         self.shuffle = False
 
     def gather(self, value: T) -> list[T]:
+        sys.stdout.flush()  # if another rank has failed, this one is killed while it waits here
         return list(self.communicator.allgather(value))
 
     @contextlib.contextmanager
     def together(self) -> Iterator[None]:
         threads = ag.get_num_threads()
         try:
+            self._wait_for_all()
             ag.set_num_threads(min(threads, self._share_of_cores()))
             yield
         except DivergenceError:  # all ranks meet it at the same step, so none is left waiting
@@ -80,6 +86,21 @@ class Ranks(Team):
             raise
         finally:
             ag.set_num_threads(threads)
+
+    def _wait_for_all(self) -> None:
+        """A barrier that raises if a rank will never come. Each rank looks out for the next."""
+        from mpi4py import MPI
+
+        sys.stdout.flush()
+        following = (self.rank + 1) % self.size
+        (in_world,) = self.communicator.group.Translate_ranks([following], MPI.COMM_WORLD.group)
+        arrived, looked = self.communicator.Ibarrier(), time.monotonic()
+        while not arrived.Test():
+            if time.monotonic() > looked + 0.5 and _names_are_private():
+                looked = time.monotonic()
+                with contextlib.suppress(MPI.Exception):  # no such name: it is only late
+                    MPI.Lookup_name(_FAREWELL.format(in_world))
+                    raise RuntimeError(f"rank {following} has exited without joining this fit")
 
     def _share_of_cores(self) -> int:
         """This rank's cores, divided among the ranks of its machine that may use them too."""
@@ -100,10 +121,6 @@ class Ranks(Team):
 
     def arrange(self, batches: Batches, rows: int, size: int | None, shuffle: bool) -> None:
         """`batches` deals places in the epoch, alike on all ranks. Each maps them to its rows."""
-        if size is not None and size < self.size:
-            raise ValueError(
-                f"batch_size counts the rows of all ranks, so it must be at least {self.size}"
-            )
         self.shards, self.shuffle = self.gather(rows), shuffle
         super().arrange(batches, sum(self.shards), size, shuffle=False)
         batches.place = self.communicator.bcast(batches.place)
@@ -121,12 +138,22 @@ def team_of(communicator: Any) -> Team:
     return Ranks(communicator) if communicator.size > 1 else Team(communicator)
 
 
+def _names_are_private() -> bool:
+    """Whether MPI's published names belong to this world alone, as under MPICH's mpiexec."""
+    return "HYDI_CONTROL_FD" in os.environ and "PMI_SPAWNED" not in os.environ
+
+
 @atexit.register
 def _release_other_ranks() -> None:
-    """A rank that dies outside a fit (reading its shard, say) would leave the others waiting."""
+    """A rank that ends outside a fit (reading its shard, say) would leave the others waiting."""
     mpi = sys.modules.get("mpi4py.MPI")
-    died = hasattr(sys, "last_value") and not hasattr(sys, "ps1")  # a prompt survives its errors
-    if died and mpi and mpi.Is_initialized() and not mpi.Is_finalized() and mpi.COMM_WORLD.size > 1:
+    if not mpi or not mpi.Is_initialized() or mpi.Is_finalized() or mpi.COMM_WORLD.size == 1:
+        return
+    if hasattr(sys, "last_value") and not hasattr(sys, "ps1"):  # a prompt survives its errors
         from mpi4py.run import set_abort_status
 
         set_abort_status(1)
+    elif _names_are_private():
+        # Python hides the status of sys.exit, so only a rank that waits can tell that it was too
+        # early. Not a message, which a receive of the program's own could take.
+        mpi.Publish_name(_FAREWELL.format(mpi.COMM_WORLD.rank), "left")

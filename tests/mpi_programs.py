@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -62,8 +63,8 @@ def matches_one_process():
 def a_tiny_shard_is_missing_from_most_batches():
     together, alone = trainer(), trainer(None)
     history = together.fit(X[shard(58)], Y[shard(58)], 1, 10, shuffle=False)
-    ends = itertools.pairwise([0, 9, 19, 29, 38, 48, 58])
-    extra = [[], [], [58], [], [], [59]]
+    ends = itertools.pairwise([0, 10, 19, 29, 39, 48, 58])
+    extra = [[], [58], [], [], [59], []]
     batches = [[*range(*span), *more] for span, more in zip(ends, extra, strict=True)]
     expected = alone.fit([(X[rows], Y[rows]) for rows in batches])
     assert_allclose(weights(together), weights(alone), rtol=0, atol=1e-13)
@@ -80,6 +81,31 @@ def shuffling_visits_each_row_once_in_a_new_order():
         learner.fit(np.eye(60)[shard()], Y[shard()], batch_size=12)
         assert_allclose(model.weight.value, epoch + 1)
     assert len(firsts[0]) == 12 and firsts[0] != firsts[1]
+
+
+def a_new_batch_size_starts_a_new_order():
+    model = nn.Dense(60, 1, init="zeros", dtype="float64")
+    learner = nn.Trainer(model, lambda out, y: -ag.mean(out), nn.SGD(1), 0, communicator=WORLD)
+    for batch_size in [12, 15]:
+        learner.fit(np.eye(60)[shard()], Y[shard()], batch_size=batch_size, steps=1)
+    assert np.count_nonzero(model.weight.value) > 15
+
+
+def batches_have_exactly_their_size():
+    """For three ranks. Each step adds 1 / (rows in the batch) to the weights of its rows."""
+    rows = np.split(np.eye(23), [13, 14])[WORLD.rank]
+    model = nn.Dense(23, 1, init="zeros", dtype="float64")
+    model.bias.trainable = False
+    learner = nn.Trainer(model, lambda out, y: 1 - ag.mean(out), nn.SGD(1), communicator=WORLD)
+    for batch_size, sizes in [(5, [5, 5, 5, 5, 3]), (2, [2] * 11 + [1])]:
+        seen = []
+        for size in sizes:
+            model.weight.value = np.zeros((23, 1))
+            history = learner.fit(rows, rows[:, 0], batch_size=batch_size, steps=1)
+            assert_allclose(history.loss, [1])
+            seen += np.flatnonzero(np.isclose(model.weight.value, 1 / size)).tolist()
+        assert sorted(seen) == list(range(23))
+    print("finished")
 
 
 def ranks_drop_different_units():
@@ -122,6 +148,7 @@ def training():
     matches_one_process()
     a_tiny_shard_is_missing_from_most_batches()
     shuffling_visits_each_row_once_in_a_new_order()
+    a_new_batch_size_starts_a_new_order()
     ranks_drop_different_units()
     one_rank_stops_all_and_cores_are_shared()
     all_ranks_diverge_together()
@@ -134,6 +161,7 @@ def crash():
         if len(history.loss) == 3 and learner.rank == 1:
             raise OSError("the disk is on fire")
         nn.save(learner, "checkpoint")
+        print(f"rank {learner.rank} has ended epoch {len(history.loss)}")
 
     trainer(dropout=0.3).fit(X[shard()], Y[shard()], 5, 9, callback=checkpoint)
 
@@ -152,10 +180,26 @@ def fault(kind):
     odd, x, y = WORLD.rank == 1, X[shard()], Y[shard()]
     if kind == "before" and odd:
         open("no-such-shard").close()
+    if kind == "exit" and odd:
+        sys.exit("there is no shard")
     learner = trainer()
+    if kind == "between":
+        learner.fit(x, y)
+        if odd:
+            return
     if kind == "standardize":
         learner.model = nn.Sequential(nn.Standardize(x), learner.model)
     learner.fit(x, y + (kind == "label" and odd), epochs=1 + (kind == "epochs" and odd))
+
+
+def one_leaves_and_one_is_late():
+    """For three ranks. Rank 0 is no part of the fit, so nobody misses it."""
+    pair = WORLD.Split(min(WORLD.rank, 1))
+    if WORLD.rank == 2:
+        time.sleep(1.5)
+    if WORLD.rank:
+        trainer(pair).fit(X, Y)
+    print("finished")
 
 
 if __name__ == "__main__":
