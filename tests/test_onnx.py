@@ -20,6 +20,7 @@ import autograd as ag
 import nn
 from autograd.rewrite.lower import lower
 from nn.activations import FUNCTIONS
+from nn.onnx.writer import Writer
 
 
 def session(proto):
@@ -95,6 +96,42 @@ def test_a_module_of_ones_own():
     assert session(nn.to_onnx(Residual(), row_shape=(5, 3))).get_inputs()[0].shape[1:] == [5, 3]
 
 
+def test_probabilities_need_the_width_of_the_output():
+    model, x = nn.Sequential("tanh"), np.arange(3.0)[None]
+    with pytest.raises(ValueError, match="give row_shape"):
+        nn.to_onnx(model, probabilities=True)
+    runtime = session(nn.to_onnx(model, probabilities=True, row_shape=3))
+    assert_allclose(runtime.run(["probabilities"], {"x": x})[0], model.predict_proba(x))
+
+
+@pytest.mark.parametrize("first", [nn.Dropout(0.5), nn.PReLU(), nn.Standardize([0.0, 4.0])])
+def test_the_width_is_read_past_layers_that_keep_it(first):
+    model = nn.Sequential(first, nn.MLP([1, 3, 2], seed=0))
+    assert session(nn.to_onnx(model)).get_inputs()[0].shape == ["batch", 1]
+    assert_predicts_alike(model, 1)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("kind", "options", "y"),
+    [
+        ("MLPClassifier", {}, ["a", "b", "c", "a"]),
+        ("MLPClassifier", {}, [0, 1, 1, 0]),
+        ("MLPClassifier", {}, [[0, 1], [1, 1], [0, 0], [1, 0]]),
+        ("MLPRegressor", {"loss": "poisson"}, [0, 1, 2, 3]),
+        ("MLPRegressor", {}, [[0, 1], [1, 1], [0, 0], [1, 0]]),
+    ],
+)
+def test_estimators_keep_their_output_activation(kind, options, y):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(4, 2)), columns=["u", "v"])
+    estimator = getattr(nn.estimators, kind)(max_iter=2, random_state=0, **options)
+    classifies = hasattr(estimator.fit(table, y), "predict_proba")
+    proto = nn.to_onnx(estimator, probabilities=classifies)
+    expected = estimator.predict_proba(table) if classifies else estimator.predict(table)
+    assert_allclose(session(proto).run(None, {"x": table.to_numpy()})[-1], expected, strict=True)
+    assert json.loads(proto.metadata_props[0].value) == ["u", "v"]
+
+
 @pytest.mark.parametrize("name", sorted(CASES.keys() - set(ON_MATRICES)))
 @settings(max_examples=6)
 @given(data=st.data())
@@ -141,10 +178,21 @@ def test_spelled_out_functions_keep_float64s_precision(name):
     assert_allclose(exported(node, feed)[0], ag.evaluate(node, feed), rtol=1e-13, atol=1e-300)
 
 
+def test_gelu_vanishes_far_below_zero():
+    x = ag.placeholder((None,))
+    assert exported(nn.gelu(x), {x: [-1e12, -1e300, 1e12]})[0].tolist() == [0, 0, 1e12]
+
+
+def test_extremes_of_uint64():
+    x = ag.placeholder((None,), "uint64")
+    feed = {x: np.array([2**63, 2**64 - 1, 3], "uint64")}
+    assert [y.item() for y in exported([ag.max(x), ag.min(x)], feed)] == [2**64 - 1, 3]
+
+
 @pytest.mark.parametrize("name", ["arctan2", "hypot", "mod", "floor_divide"])
 def test_functions_of_two_at_their_edges(name):
-    values = np.array([0.0, -0.0, 0.1, -1, 1, 2.5, 1e200, np.inf, -np.inf])
-    x, y = ag.placeholder((9, 1)), ag.placeholder(9)
+    values = np.array([0.0, -0.0, 0.1, -1, 1, 2.5, 1e200, np.inf, -np.inf, np.nan])
+    x, y = ag.placeholder((10, 1)), ag.placeholder(10)
     node, feed = getattr(ag, name)(x, y), {x: values[:, None], y: values}
     assert_allclose(exported(node, feed)[0], ag.evaluate(node, feed), rtol=1e-13)
 
@@ -203,6 +251,12 @@ def test_names():
     assert [result.tolist() for result in results] == [[2], [1, 1], [2]]
 
 
+def test_a_repeated_name_takes_no_other_ones():
+    x = ag.placeholder((), name="x")
+    runtime = session(nn.to_onnx({"y": [x + 1, x + 2], "y_1": x + 3}))
+    assert runtime.run(["y", "y_1", "y_2"], {"x": np.array(0.0)}) == [1, 3, 2]
+
+
 def test_depth():
     node = x = ag.placeholder(())
     for _ in range(3000):
@@ -223,13 +277,18 @@ def test_an_op_that_cannot_be_exported_is_named(tmp_path):
     assert path.read_text() == "older"
 
 
+def test_more_than_a_file_holds():
+    with pytest.raises(ValueError, match="at most 2 GiB, and weight takes it past"):
+        Writer().stored(np.broadcast_to(0.0, 2**28), "weight")
+
+
 def test_bad_arguments():
     v = ag.variable(1.0)
     with pytest.raises(ValueError, match="no variables to update"):
         nn.to_onnx(ag.function([], v, {v: v + 1}))
     with pytest.raises(TypeError, match="thing first"):
         nn.to_onnx("m.onnx", v)
-    with pytest.raises(TypeError, match="a model, a function or graph nodes"):
+    with pytest.raises(TypeError, match="a model, an estimator"):
         nn.to_onnx(np.ones(3))
     with pytest.raises(TypeError, match="options for models"):
         nn.to_onnx(v, probabilities=True)

@@ -98,6 +98,8 @@ def _extreme(kind: str, writer: Writer, node: Any, x: Tensor) -> Tensor:
         wanted = x if kind == "ReduceMax" else ~x
         found = _reduce("ReduceSum", writer, node, wanted).cast("bool")
         return found if kind == "ReduceMax" else ~found
+    if x.dtype == "uint64":  # ONNX Runtime lacks it, but int64 has the same order once shifted
+        return _reduce(kind, writer, node, (x + 2**63).cast("int64")).cast(x.dtype) + 2**63
     result = _reduce(kind, writer, node, x)
     if x.dtype.kind != "f":
         return result

@@ -55,16 +55,16 @@ def _expm1(x: Tensor) -> Tensor:
 def _erf(x: Tensor) -> Tensor:
     """The defining integral, by Gaussian quadrature. Past 6, erf is 1 in float64."""
     points, weights = (half[20:] for half in np.polynomial.legendre.leggauss(40))
-    x = x.maximum(-6).minimum(6)
     heights = ((x * x).flat().op("Unsqueeze", [1]) * -(points**2)).op("Exp")
     mean = (heights * weights).op("ReduceSum", [1], keepdims=0).reshape(x.shape())
-    return x * mean * (2 / math.sqrt(math.pi))
+    return (abs(x) > 6).choose(x.op("Sign"), x * mean * (2 / math.sqrt(math.pi)))
 
 
 def _hypot(x: Tensor, y: Tensor) -> Tensor:
     large, small = abs(x).maximum(abs(y)), abs(x).minimum(abs(y))
     ratio = large.equals(small).choose(1, small / large)
-    return large * (ratio * ratio + 1).op("Sqrt")
+    infinite = abs(x).equals(np.inf) | abs(y).equals(np.inf)  # even beside NaN
+    return infinite.choose(np.inf, large * (ratio * ratio + 1).op("Sqrt"))
 
 
 def _arctan(x: Tensor) -> Tensor:

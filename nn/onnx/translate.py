@@ -24,10 +24,11 @@ def translate(
 ) -> onnx.ModelProto:
     writer, nodes = Writer(), [node for _, node in outputs]
     _refuse_random_nodes(nodes)
+    public = writer.reserve([x.name or "input" for x in inputs] + [name for name, _ in outputs])
     tensors: dict[ag.Node, Tensor] = {
-        x: Tensor(writer, writer.unique(x.name or "input"), x.dtype) for x in inputs
+        x: Tensor(writer, name, x.dtype) for x, name in zip(inputs, public, strict=False)
     }
-    names = [writer.unique(name) for name, _ in outputs]  # before anything else can take them
+    names = public[len(inputs) :]
     _write(writer, nodes, tensors)
     writer.expose({name: tensors[node] for name, node in zip(names, nodes, strict=True)})
 

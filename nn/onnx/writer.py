@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper
 
 _BOOLEAN_RESULTS = {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN"}
+_MOST_BYTES = 2**31 - 1  # of a protobuf message
 
 
 def element_type(dtype: DTypeLike) -> int:
@@ -25,6 +26,7 @@ class Writer:
         self._names: set[str] = set()
         self._uses: collections.Counter[str] = collections.Counter()
         self._literals: dict[tuple[Any, ...], Tensor] = {}
+        self._bytes = 0
 
     def unique(self, wanted: str) -> str:
         """`wanted`, with a number added if it is taken."""
@@ -35,8 +37,16 @@ class Writer:
         self._names.add(name)
         return name
 
+    def reserve(self, wanted: Sequence[str]) -> list[str]:
+        """Unique names for all at once, so that a repeat's number never takes another's name."""
+        firsts = {name: self.unique(name) for name in dict.fromkeys(wanted)}
+        return [firsts.pop(name, "") or self.unique(name) for name in wanted]
+
     def stored(self, value: Any, name: str) -> Tensor:
         """An array that is kept in the file."""
+        self._bytes += value.nbytes
+        if self._bytes > _MOST_BYTES:
+            raise ValueError(f"an ONNX file holds at most 2 GiB, and {name} takes it past that")
         tensor = Tensor(self, self.unique(name), value.dtype)
         self.initializers.append(numpy_helper.from_array(value, tensor.name))
         return tensor
