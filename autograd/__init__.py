@@ -13,6 +13,7 @@ from autograd.compiler.describe import PlanStep as PlanStep
 from autograd.export import to_networkx as to_networkx
 from autograd.function import Function as Function
 from autograd.function import function as function
+from autograd.function import load_compiler as load_compiler
 from autograd.graph import Constant as Constant
 from autograd.graph import Leaf as Leaf
 from autograd.graph import Node as Node

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import operator
 import os
 import threading
@@ -219,3 +220,8 @@ def function(
     none. The backend "llvm" compiles to native code on the first call; "numpy" interprets.
     """
     return Function(inputs, outputs, updates or {}, backend)
+
+
+def load_compiler() -> None:
+    """Load LLVM and the code that runs its output now, instead of in a function's first call."""
+    importlib.import_module("autograd.compiler.compiled")

@@ -1,9 +1,13 @@
 """scikit-learn's multilayer perceptrons, on compiled training steps."""
 
+import autograd as ag
 from nn.extras import needs
 
 with needs("sklearn", "nn.estimators"):
     from nn.estimators.classifier import MLPClassifier
     from nn.estimators.regressor import MLPRegressor
+
+# Every fit and prediction runs compiled code, so LLVM loads with the estimators, as BLAS does.
+ag.load_compiler()
 
 __all__ = ["MLPClassifier", "MLPRegressor"]
