@@ -173,6 +173,13 @@ def test_warm_start():
     assert_same_fit(ours, theirs)
 
 
+@pytest.mark.parametrize("epochs", [1, 5])
+def test_warm_starts_with_early_stopping(epochs):
+    ours, theirs, y = both("multiclass", warm_start=True, early_stopping=True, max_iter=epochs)
+    for _ in range(6):
+        assert_same_fit(ours.fit(X, y), theirs.fit(X, y))
+
+
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 def test_training_goes_on_with_a_new_activation(method):
     ours, theirs, y = both("regression", warm_start=True)

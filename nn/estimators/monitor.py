@@ -32,10 +32,10 @@ class Monitor:
             self._loss = ag.function(inputs, trainer.goal.mean_loss(*inputs), backend="numpy")
             estimator.validation_scores_ = estimator.validation_scores_ or []
             estimator.validation_loss_curve_ = estimator.validation_loss_curve_ or []
-            # What a warm start has to beat is its first weights, on this fit's validation set.
-            warm = estimator.validation_scores_ and estimator.early_stopping
-            estimator.best_validation_score_ = self._validate(held_out)[0] if warm else -math.inf
-            self._keep_weights()
+            # A warm start that never beats the earlier score keeps its last weights. Going back to
+            # its first ones would keep a loop of one-epoch fits in the same place for good.
+            if estimator.best_validation_score_ is None:
+                estimator.best_validation_score_ = -math.inf
         if estimator.early_stopping:
             estimator.best_loss_ = None
         elif estimator.best_loss_ is None:
