@@ -313,10 +313,23 @@ def with_inputs(node: Node, inputs: Sequence[Node]) -> Node:
     return rebuilt
 
 
-def substitute(outputs: Any, replacements: Mapping[Node, Any]) -> Any:
-    """A copy of the graph in which each key of `replacements` gives way to its value."""
-    copies = {old: as_node(new) for old, new in replacements.items()}
+def substitute(outputs: Any, replacements: Mapping[Any, Any]) -> Any:
+    """A copy of the graph in which each key of `replacements` gives way to its value.
+
+    Like a feed, a value is cast to the dtype of the node whose place it takes.
+    """
+    copies = {old: _in_place_of(old, new) for old, new in replacements.items()}
     for node in topological_order(outputs, lambda node: () if node in copies else node.inputs):
         if node not in copies:
             copies[node] = with_inputs(node, [copies[parent] for parent in node.inputs])
     return trees.map_leaves(copies.__getitem__, outputs)
+
+
+def _in_place_of(old: Node, new: Any) -> Node:
+    if not isinstance(old, Node):
+        raise TypeError(f"only nodes can be replaced, not {old!r:.80}")
+    if not isinstance(new, Node):
+        return as_node(as_array(new, old.dtype, f"the replacement for {old}"))
+    if old.dtype.kind != "f" and not np.can_cast(new.dtype, old.dtype):
+        raise TypeError(f"{new} cannot take the place of {old}: convert it with ag.cast")
+    return new if new.dtype == old.dtype else new.astype(old.dtype)

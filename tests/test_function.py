@@ -216,3 +216,35 @@ def test_buffers_that_cannot_fit_name_their_node(backend):
     cube = ag.exp(ag.broadcast_to(x, (10**5,) * 3)).named("cube")
     with pytest.raises(MemoryError, match=r"(Exp|Result) .*\(100000, 100000, 100000\)"):
         ag.function([x], cube, backend=backend)(0)
+
+
+@pytest.mark.parametrize(
+    "combine", [np.multiply, np.matmul, np.hstack, lambda x, y: np.where(x > 0, x, y)]
+)
+@pytest.mark.parametrize(("old", "new"), [("f4", "f8"), ("f8", "f4"), ("f8", "i4"), ("i8", "u1")])
+def test_a_substitute_takes_the_dtype_of_what_it_replaces(combine, old, new, backend):
+    def build(x, y):
+        return combine([x, y]) if combine is np.hstack else combine(x, y)
+
+    x, z = ag.placeholder((20, 20), old), ag.placeholder((20, 20), new)
+    value = np.random.default_rng(0).integers(0, 9, (20, 20)).astype(old)
+    for given in (z, value.astype(new)):
+        function = ag.function([z], ag.substitute(build(x, value.T), {x: given}), backend=backend)
+        np.testing.assert_array_equal(function(value), build(value, value.T), strict=True)
+
+
+def test_a_substitute_that_would_lose_its_value_is_refused():
+    x = ag.placeholder((), "int32")
+    with pytest.raises(TypeError, match="cannot take the place"):
+        ag.substitute(-x, {x: ag.placeholder(())})
+    with pytest.raises(ValueError, match=r"holds 2\.5"):
+        ag.substitute(-x, {x: 2.5})
+
+
+@pytest.mark.parametrize("combine", [ag.matmul, lambda x, y: ag.concatenate([x, y])])
+def test_a_node_put_together_from_unlike_dtypes_is_not_compiled(combine):
+    x, y = ag.placeholder((20, 20)), ag.placeholder((20, 20), "float32")
+    op = combine(x, x).op
+    for inputs in [(x, y), (y, x)]:
+        with pytest.raises(TypeError, match="mixes float"):
+            ag.function([x, y], ag.Node(op, inputs))(np.eye(20), np.eye(20))

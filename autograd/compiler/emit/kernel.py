@@ -11,7 +11,7 @@ from autograd.compiler.emit import matmul, routines
 from autograd.compiler.emit.builder import Code
 from autograd.compiler.emit.elementwise import OPERATIONS
 from autograd.compiler.emit.ir import Value
-from autograd.compiler.emit.point import Point
+from autograd.compiler.emit.point import Point, insist_on
 from autograd.compiler.plan.flatten import Access, Flat, Instruction
 from autograd.compiler.plan.steps import cost
 from autograd.compiler.plan.vectorise import Vectors
@@ -123,6 +123,7 @@ def _block(point: Point, number: int, row: int | None, rows: Range, columns: Ran
     b, kernel, lanes = point.builder, point.kernel, point.vectors.lanes
     (left, right), dtype = kernel.instructions[number].detail, kernel.instructions[number].dtype
     column, depth = kernel.parallel - 1, kernel.parallel
+    insist_on(dtype, left, right)
 
     def stride(matrix: Access, axis: int | None) -> Value:
         return b.integer(0 if axis is None else point.number(matrix.offset.strides[axis]))

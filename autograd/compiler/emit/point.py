@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from autograd.arrays import INT64
+from autograd.arrays import INT64, DType
 from autograd.compiler.emit import elementwise, routines, vecmath
 from autograd.compiler.emit.builder import Builder
 from autograd.compiler.emit.ir import POINTER, Value
@@ -22,6 +22,16 @@ from autograd.compiler.plan.flatten import (
 )
 from autograd.compiler.plan.vectorise import Vectors, near_stride
 from autograd.compiler.target import Target
+
+
+def insist_on(dtype: DType, *accesses: Access) -> None:
+    """LLVM checks the types of values but not of memory, where a wrong one would overrun."""
+    for access in accesses:
+        if access.dtype != dtype:
+            raise TypeError(
+                f"an op mixes {dtype} with {access.dtype}, so its node was not built by its "
+                "function, which casts the operands"
+            )
 
 
 class Point:
@@ -178,6 +188,7 @@ class Point:
                 failed = ~value if mask is None else ~value & mask
                 b.store(self.address(access), b.integer(1), failed.any())
                 continue
+            insist_on(value.dtype, access)
             if mode == "add":
                 value = elementwise.OPERATIONS["add"](self._load(access, lanes), value)
             stride = self._stride(access, lanes)
