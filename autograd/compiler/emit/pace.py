@@ -12,6 +12,7 @@ from autograd.compiler.records import Pace
 
 WINDOW = 1_000_000  # nanoseconds; steps are timed in windows at least so long
 RARITY = 64  # the other way is tried after this many windows, and later if it was far slower
+FIRST_TRIAL = 8  # but the first time after so many, since a whole fit may last under a hundred
 
 #: The values of Pace.SETTLED. The first window after a change only warms the caches.
 WARMING, TRYING, SETTLED = range(3)
@@ -38,7 +39,7 @@ def _compare(b: Records, pace: Value, latest: Value, fresh: Value) -> None:
     # A trial of the slower way costs a hundredth or two of the time between trials.
     wait = b.smaller(RARITY * (2 * slower - faster) / faster, 8 * RARITY)
     b.set(pace, Pace.TIME, time)
-    b.set(pace, Pace.PATIENCE, fresh.select(tried.select(wait, RARITY), patience))
+    b.set(pace, Pace.PATIENCE, fresh.select(tried.select(wait, FIRST_TRIAL), patience))
     with b.when((tried & (other < time)) | (~fresh & (patience <= 0))):
         b.set(pace, Pace.ALONE, 1 - b.get(pace, Pace.ALONE))
         b.set(pace, Pace.OTHER_TIME, time)
