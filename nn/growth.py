@@ -108,6 +108,8 @@ def grow(
     share `min_gain`. The model is left at the last size that helped. `options` go to `fit`.
     Returns the error at each size: on the validation set if there is one, else on `x` and `y`.
     """
+    if trainer.communicator is not None and trainer.communicator.size > 1:
+        raise ValueError("grow needs one process: each rank would judge by its own shard")
     model, rng = trainer.model, np.random.default_rng(seed)
     following = _neighbours(model, layer)[1]
     units, tries = checks.count(units, "units"), checks.count(tries, "tries")

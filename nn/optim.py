@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+import itertools
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -118,6 +119,15 @@ def trainable_variables(loss: ag.Node) -> list[ag.Variable]:
     """The trainable variables that `loss` uses."""
     order = ag.topological_order(loss)
     return [node for node in order if isinstance(node, ag.Variable) and node.trainable]
+
+
+def unpacked(vector: Any, variables: Sequence[ag.Variable]) -> dict[ag.Variable, Any]:
+    """Each variable's part of `vector`, an array or a node in which they lie end to end."""
+    ends = itertools.accumulate([variable.storage.size for variable in variables], initial=0)
+    return {
+        variable: vector[start:stop].reshape(variable.storage.shape)
+        for variable, (start, stop) in zip(variables, itertools.pairwise(ends), strict=True)
+    }
 
 
 def flushed(x: ag.Node, dtype: Any = None) -> ag.Node:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import itertools
 import operator
 from collections.abc import Callable
 
@@ -13,7 +12,7 @@ from mpi4py import MPI
 
 import autograd as ag
 from nn.data import Batches
-from nn.optim import Updates, trainable_variables
+from nn.optim import Updates, trainable_variables, unpacked
 from nn.steps import Step
 from nn.team import Ranks
 
@@ -114,10 +113,8 @@ class SharedStep(Step):
 
 def _with_gradients(variables: list[ag.Variable], gradients: ag.Node) -> ag.Node:
     """An objective whose gradients are the given ones, which lie end to end."""
-    ends = itertools.accumulate([variable.storage.size for variable in variables], initial=0)
     terms = [
-        ag.sum(x * ag.cast(gradients[start:stop].reshape(x.storage.shape), x.dtype))
-        for x, (start, stop) in zip(variables, itertools.pairwise(ends), strict=True)
+        ag.sum(x * ag.cast(part, x.dtype)) for x, part in unpacked(gradients, variables).items()
     ]
     return functools.reduce(operator.add, terms, ag.constant(0.0, gradients.dtype))
 

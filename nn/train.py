@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 
@@ -45,6 +45,7 @@ class Trainer:
     # In slots, so that compiled code and the communicator are no part of what is copied or saved.
     __slots__ = ("__dict__", "__weakref__", "_compiled", "_joined")
     _compiled: _Compiled
+    _step_class: ClassVar[type[Step]] = Step
 
     def __init__(
         self,
@@ -155,6 +156,7 @@ class Trainer:
                 "the stopping rules": (target_loss, patience, min_improvement),
                 "having validation and a callback": (validation is not None, callback is not None),
                 "having weights": sample_weights is not None or class_weights is not None,
+                "the columns": column_names(x),
                 "the metrics": list(metrics),
                 "the model's parameters": [(x.shape, x.dtype) for x in parameters],
             }
@@ -166,7 +168,7 @@ class Trainer:
         else:
             data = self._training_data(x, y, sample_weights, class_weights)
             size = None if batch_size is None else checks.count(batch_size, "batch_size")
-            team.arrange(self.batches, len(data.x), size, bool(shuffle))
+            team.arrange(self.batches, len(data.y), size, bool(shuffle))
             first, later = self.batches.left_in_epoch, self.batches.per_epoch
             total = min(steps, max(0, first + (epochs - 1) * later))
             if total and later == 1 and validation is None:
@@ -263,6 +265,7 @@ class Trainer:
                 raise ValueError("metrics are computed on the validation set: pass validation=")
             return None
         data = self._checked_tuple(validation, "the validation set")
+        self._team.agree({"having validation weights": data.weights is not None})
         if data.weights is not None:
             _mean_weight(data.weights, self._team, " of the validation set")
         self._scorer(data, metrics).check_targets(data.y, "the validation set's y")
@@ -309,7 +312,7 @@ class Trainer:
             return SharedStep(team, inputs, rows, objective, loss, self.updates, counter)
         updates = self.updates(objective)
         function = ag.function(inputs if rows is None else [*inputs, rows], loss, updates)
-        return Step(function, rows, [*updates, *self.streams], counter)
+        return self._step_class(function, rows, [*updates, *self.streams], counter)
 
     def _with_own_streams(self, nodes: Any) -> Any:
         """The graph on the trainer's random streams, which outlast rebuilding and saving."""
@@ -329,7 +332,8 @@ class Trainer:
     def _scores(self, data: Data, metrics: Mapping[str, Loss], team: Team) -> dict[str, float]:
         outputs = np.concatenate([self.model.predict(block) for _, block in blocks(data.x, 2**22)])
         shards = zip(*team.gather([outputs, *data.arrays[1:]]), strict=True)
-        return self._scorer(data, metrics)(*map(np.concatenate, shards))
+        scores = self._scorer(data, metrics)(*map(np.concatenate, shards))
+        return team.gather(scores)[0]  # unlike processors round unlike, and all must stop together
 
 
 class _Compiled:

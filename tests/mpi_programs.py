@@ -5,6 +5,7 @@ import sys
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 from mpi4py import MPI
 from numpy.testing import assert_allclose, assert_array_equal
@@ -189,6 +190,12 @@ def fault(kind):
             return
     if kind == "standardize":
         learner.model = nn.Sequential(nn.Standardize(x), learner.model)
+    if kind == "columns":
+        x = pd.DataFrame(x, columns=[*("bacd" if odd else "abcd")])
+    if kind == "validation":
+        learner.fit(x, y, validation=(x, y, WEIGHTS[shard()] if odd else None))
+    if kind == "grow":
+        nn.grow(learner, x, y)
     learner.fit(x, y + (kind == "label" and odd), epochs=1 + (kind == "epochs" and odd))
 
 

@@ -3,6 +3,7 @@
 import copy
 import pickle
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import joblib
 import numpy as np
@@ -201,14 +202,38 @@ def test_training_goes_on_with_a_new_dropout_rate():
 def test_sparse_input_is_never_dense_as_a_whole(solver, monkeypatch):
     dense, _, y = both("multiclass", solver=solver, early_stopping=True)
     sparse, sizes, toarray = clone(dense), [], scipy.sparse.csr_array.toarray
-    monkeypatch.setattr(nn.estimators.network, "_BLOCK_ENTRIES", 32 * 4)
     monkeypatch.setattr(
-        scipy.sparse.csr_array, "toarray", lambda x: sizes.append(x.shape[0]) or toarray(x)
+        scipy.sparse.csr_array,
+        "toarray",
+        lambda x, **k: sizes.append(x.shape[0]) or toarray(x, **k),
     )
     sparse.fit(scipy.sparse.csc_array(X), y, WEIGHTS)
     assert_same_weights(sparse, dense.fit(X, y, WEIGHTS))
     assert_allclose(sparse.predict_proba(scipy.sparse.coo_array(X)), dense.predict_proba(X))
-    assert max(sizes) == 32
+    assert_allclose(*[x.hidden_activations(scipy.sparse.csr_array(X)) for x in (sparse, dense)])
+    assert max(sizes, default=0) == (32 if solver == "adam" else 0)
+
+
+@pytest.mark.parametrize("solver", ["adam", "lbfgs"])
+@pytest.mark.parametrize("hidden", [(), (5, 3)])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_sparse_input_follows_scikit_learn(solver, hidden, dtype):
+    x = scipy.sparse.csr_array(np.where(X > 0.5, X, 0).astype(dtype))
+    ours, theirs, y = both("multiclass", solver=solver, hidden_layer_sizes=hidden)
+    tolerance = 1e-9 if dtype == "float64" else 1e-4
+    for rows in (x, x.astype("float64")):
+        got, expected = (estimator.fit(x, y).predict_proba(rows) for estimator in (ours, theirs))
+        assert_allclose(got, expected, rtol=0, atol=tolerance)
+
+
+def test_partial_fit_plans_nothing_for_a_new_number_of_whole_batches(monkeypatch):
+    ours, theirs, y = both("multiclass", batch_size=10)
+    for rows in (20, 30, 90, 10):
+        for estimator in (ours, theirs):
+            estimator.partial_fit(X[:rows], y[:rows], classes=np.unique(y))
+        monkeypatch.setattr(ag.Function, "_prepare", None)
+    monkeypatch.undo()
+    assert_same_fit(ours, theirs)
 
 
 @pytest.mark.parametrize("solver", ["adam", "lbfgs"])
@@ -282,18 +307,12 @@ def test_predicting_changes_nothing_that_is_saved():
     assert joblib.hash(estimator) == before
 
 
-def test_a_thread_is_not_handed_anothers_unfilled_network(monkeypatch):
+def test_threads_may_predict_at_once():
     estimator = MLPRegressor(**SMALL).fit(X.astype("float32"), SCORES)
     expected = copy.deepcopy(estimator).predict(X)
-    network, parameters = estimator._network, nn.MLP.parameters
-
-    def while_another_thread_builds(model):
-        if model is network._wide:
-            network._wide = network._build("float64")
-        return parameters(model)
-
-    monkeypatch.setattr(nn.MLP, "parameters", while_another_thread_builds)
-    assert_array_equal(estimator.predict(X), expected)
+    with ThreadPoolExecutor(4) as pool:
+        for predicted in pool.map(estimator.predict, [X] * 40):
+            assert_array_equal(predicted, expected)
 
 
 def test_activations_per_layer_and_hidden_activations():

@@ -60,6 +60,9 @@ def test_a_failing_rank_ends_all_and_the_checkpoint_resumes(tmp_path):
         ("between", "rank 1 has exited without joining this fit"),
         ("label", "label 3 is out of range"),
         ("epochs", "the ranks must agree on epochs"),
+        ("columns", "the ranks must agree on the columns"),
+        ("validation", "the ranks must agree on having validation weights"),
+        ("grow", "grow needs one process"),
         ("standardize", "different training graphs"),
     ],
 )

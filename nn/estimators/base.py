@@ -73,13 +73,12 @@ class Perceptron(Parameters, BaseEstimator):  # type: ignore[misc]
 
     def hidden_activations(self, X: Any) -> list[ag.Array]:
         """For each hidden layer, what its units give for each row of `X`."""
-        network = self._current_network()
-        return network.hidden(validate_data(self, X, reset=False, **_ACCEPTED))
+        return list(self._outputs(X, hidden=True))
 
     @property
     def model_(self) -> MLP:
-        """A copy of the network, up to the output activation, for `nn.save`, `nn.to_onnx` etc."""
-        return copy.deepcopy(self._current_network().model)
+        """A copy of the network, up to the output activation, for `nn.save` and `nn.draw`."""
+        return copy.deepcopy(self._with_weights(self._current_network()).model)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_network")
@@ -114,18 +113,22 @@ class Perceptron(Parameters, BaseEstimator):  # type: ignore[misc]
 
     # Running
 
-    def _current_network(self, layout: Layout | None = None) -> Network:
-        """The network, with whatever the user has assigned to `coefs_` and `intercepts_`."""
+    def _current_network(self) -> Network:
+        """The network, in the sizes of whatever the user has assigned to `coefs_`."""
         check_is_fitted(self)
-        layout = layout or self._network.layout._replace(sizes=self._sizes())
-        network = self._network.with_layout(layout)
+        network = self._network.with_layout(self._network.layout._replace(sizes=self._sizes()))
+        self._network = network
+        return network
+
+    def _with_weights(self, network: Network) -> Network:
         network.adopt("weight", self.coefs_)
         network.adopt("bias", self.intercepts_)
-        self._network = network
         return network
 
     def _sizes(self) -> list[int]:
         """The layer sizes that the weights have now. The other attributes must agree."""
+        if len(self.coefs_) != len(self.intercepts_):
+            raise ValueError("coefs_ and intercepts_ must have one array each for every layer")
         sizes = [*map(len, self.coefs_), len(self.intercepts_[-1])]
         implied = {"n_layers_": len(sizes), "n_features_in_": sizes[0], "n_outputs_": sizes[-1]}
         for name, value in implied.items():
@@ -141,9 +144,10 @@ class Perceptron(Parameters, BaseEstimator):  # type: ignore[misc]
     def _publish_weights(self) -> None:
         self.coefs_, self.intercepts_ = self._network.arrays("weight"), self._network.arrays("bias")
 
-    def _outputs(self, X: Any) -> ag.Array:
+    def _outputs(self, X: Any, hidden: bool = False) -> Any:
         network = self._current_network()
-        return network.outputs(validate_data(self, X, reset=False, **_ACCEPTED))
+        X = validate_data(self, X, reset=False, **_ACCEPTED)
+        return network.run(X, self.coefs_, self.intercepts_, hidden)
 
     # Fitting
 
@@ -228,7 +232,7 @@ class Perceptron(Parameters, BaseEstimator):  # type: ignore[misc]
                 f"hidden_layer_sizes is {self.hidden_layer_sizes}, but the weights to go on from "
                 f"have {tuple(sizes[1:-1])}: set it to that, or fit without warm_start"
             )
-        self._current_network(layout)
+        self._network = self._with_weights(self._network.with_layout(layout))
 
     def _data(self, X: Any, y: Any, weights: Any, incremental: bool = False) -> Data:
         dtype = self._network.dtype

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 import autograd as ag
 from nn.data import Data
 from nn.estimators.stochastic import EstimatorTrainer
@@ -44,6 +46,7 @@ class Monitor:
     def end_epoch(self, loss: float) -> bool:
         """Take note of an epoch. Returns whether it should be the last."""
         estimator, optimizer = self._estimator, self._trainer.optimizer
+        loss = np.float64(loss)  # as scikit-learn gives it
         estimator.n_iter_ += 1
         estimator.t_ += self._rows
         estimator.loss_ = loss
@@ -96,7 +99,8 @@ class Monitor:
         return gain
 
     def _validate(self, held_out: Data) -> tuple[float, float]:
-        outputs = self._estimator._network.outputs(held_out.x)
+        network = self._estimator._network
+        outputs = network.run(held_out.x, network.arrays("weight"), network.arrays("bias"))
         weights = None if held_out.weights is None else held_out.weights[:, 1]
         score = self._estimator._score_outputs(outputs, held_out.y, weights)
         return score, float(self._loss(outputs, *held_out.arrays[1:]))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,6 @@ from nn.models import MLP
 from nn.module import Module
 
 _OTHER_NAMES = {"identity": "linear", "logistic": "sigmoid"}
-_BLOCK_ENTRIES = 2**22
 
 
 class Layout(NamedTuple):
@@ -42,8 +40,7 @@ class Network:
     def __init__(self, layout: Layout, dtype: Any, seed: int) -> None:
         self.layout, self._seed = layout, seed
         self.model = self._build(dtype)
-        self._wide: MLP | None = None  # a float32 model's twin, for float64 rows
-        self._hidden: dict[MLP, ag.Function] = {}
+        self._functions: dict[tuple[Any, bool, bool], ag.Function] = {}
 
     def _build(self, dtype: Any) -> MLP:
         sizes, units, rates = self.layout
@@ -74,7 +71,7 @@ class Network:
         return changed
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_wide": None, "_hidden": {}}
+        return vars(self) | {"_functions": {}}
 
     @property
     def dtype(self) -> Any:
@@ -91,51 +88,49 @@ class Network:
 
     def adopt(self, name: str, arrays: list[Any]) -> None:
         """Set each layer's "weight" or "bias"."""
-        if len(arrays) != len(self.model.layers):
-            raise ValueError(f"expected {len(self.model.layers)} {name} arrays, not {len(arrays)}")
         for layer, array in zip(self.model.layers, arrays, strict=True):
             getattr(layer, name).value = array
 
-    def outputs(self, x: Any) -> ag.Array:
-        """The last layer's output, before its activation."""
-        model = self._model_for(x)
-        return np.concatenate([model.predict(block) for _, block in dense_blocks(x)])
+    def run(self, x: Any, weights: list[Any], biases: list[Any], hidden: bool = False) -> Any:
+        """The last layer's output before its activation, or the list of the `hidden` layers'.
 
-    def hidden(self, x: Any) -> list[ag.Array]:
-        """The output of each hidden layer."""
-        model = self._model_for(x)
-        if model not in self._hidden:
-            rows = ag.placeholder((None, x.shape[1]), model.layers[0].weight.dtype, "x")
-            nodes: list[ag.Node] = [rows]
-            for layer in model.layers[:-1]:
-                nodes.append(layer(nodes[-1], training=False))
-            self._hidden[model] = ag.function([rows], nodes[1:])
-        blocks = [self._hidden[model](block) for _, block in dense_blocks(x)]
-        return [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
+        The weights are fed, so a call copies none of them and changes nothing.
+        """
+        sparse = scipy.sparse.issparse(x)
+        key = np.promote_types(self.dtype, x.dtype), sparse, hidden
+        if key not in self._functions:
+            self._functions[key] = self._function(*key)
+        return self._functions[key](x @ np.asarray(weights[0]) if sparse else x, *weights, *biases)
 
-    def _model_for(self, x: Any) -> MLP:
-        if self.dtype == "float64" or x.dtype == "float32":
-            return self.model
-        # A local name, since another thread may put a twin in place that it has yet to fill.
-        wide = self._wide = self._wide or self._build("float64")
-        narrow = self.model.parameters()
-        for path, variable in wide.parameters().items():
-            variable.value = narrow[path].storage
-        return wide
+    def _function(self, dtype: Any, sparse: bool, hidden: bool) -> ag.Function:
+        model = self.model if dtype == self.dtype else self._build(dtype)
+        nodes: list[ag.Node] = [x := ag.placeholder((None, self.layout.sizes[0]), dtype, "X")]
+        for layer in model.layers:
+            nodes.append(layer(nodes[-1], training=False))
+        outputs = nodes[1:-1] if hidden else nodes[-1]
+        if sparse:
+            x, outputs = past_first_product(x, outputs, nodes[1])
+        fed = {
+            variable: ag.placeholder(variable.shape, self.dtype, f"{attribute}[{number}]")
+            for name, attribute in [("weight", "coefs_"), ("bias", "intercepts_")]
+            for number, variable in enumerate(getattr(layer, name) for layer in self.model.layers)
+        }
+        twins = zip(model.parameters().values(), self.model.parameters().values(), strict=True)
+        values = {twin: fed.get(own, own) for twin, own in twins}
+        return ag.function([x, *fed.values()], ag.substitute(outputs, values))
+
+
+def past_first_product(x: ag.Node, outputs: Any, within: ag.Node) -> tuple[ag.Placeholder, Any]:
+    """An input that stands for the product of `x` found `within`, and `outputs` over that input.
+
+    For sparse rows SciPy makes that product, in a time that goes by their nonzeros.
+    """
+    product = next(node for node in ag.topological_order(within) if x in dict.fromkeys(node.inputs))
+    given = ag.placeholder(product.shape, product.dtype, "X @ coefs_[0]")
+    return given, ag.substitute(outputs, {product: given})
 
 
 def _unit(activation: Any) -> Any:
     if activation == "rbf":
         raise ValueError("radial basis layers have no coefs_ and intercepts_: use nn.MLP for them")
     return _OTHER_NAMES.get(activation, activation) if isinstance(activation, str) else activation
-
-
-def dense_blocks(x: Any) -> Iterator[tuple[slice, ag.Array]]:
-    """An array whole, or a sparse matrix in dense runs of rows. Each comes with its span."""
-    if not scipy.sparse.issparse(x):
-        yield slice(None), x
-        return
-    rows = max(1, _BLOCK_ENTRIES // x.shape[1])
-    for start in range(0, x.shape[0], rows):
-        span = slice(start, start + rows)
-        yield span, x[span].toarray()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from nn.history import History
 from nn.losses import l2_penalty
 from nn.module import Module
 from nn.optim import Adam, Optimizer, Updates, vanished
+from nn.steps import Step
 from nn.train import Trainer
 
 if TYPE_CHECKING:
@@ -59,10 +60,26 @@ class Reshuffled(Batches):
         self._dealt, self.pending = place
 
 
+class FetchingStep(Step):
+    """If its graph takes whole batches, it hands them over one by one, and makes them dense."""
+
+    def _scan(self, arrays: tuple[Any, ...], batches: Batches, steps: int) -> ag.Array:
+        x, *others = arrays
+        sparse = scipy.sparse.issparse(x)
+        if self._rows is not None or (batches.size == batches.rows and not sparse):
+            return super()._scan(arrays, batches, steps)
+        dense, losses = np.empty((batches.size, x.shape[1]), x.dtype) if sparse else x, []
+        for rows in itertools.chain.from_iterable(batches.take(steps)):
+            batch = x[rows].toarray(out=dense[: len(rows)]) if sparse else x[rows]
+            losses.append(self.function(batch, *[array[rows] for array in others]))
+        return np.array(losses)
+
+
 class EstimatorTrainer(Trainer):
     """It takes data that the estimator has checked, and has one graph for any alpha, even 0."""
 
-    __slots__ = ("_monitor",)  # like compiled code, no part of what the trainer is
+    __slots__ = ("_gathers", "_monitor")  # like compiled code, no part of what the trainer is
+    _step_class = FetchingStep
     batches: Reshuffled
 
     def __init__(self, model: Module, goal: Objective, optimizer: Optimizer) -> None:
@@ -89,26 +106,20 @@ class EstimatorTrainer(Trainer):
             return any(map(monitor.end_epoch, losses))
 
         self.batches.restart(random, len(data.y))
+        # A graph that gathers its batches is planned anew for each number of rows in the data.
+        self._gathers = epochs > 1 and not scipy.sparse.issparse(data.x)
+        self._monitor, (x, y, weights) = monitor, data
         options: dict[str, Any] = {"progress": False, "callback": after_epochs}
-        self._monitor = monitor
         try:
-            if scipy.sparse.issparse(data.x):
-                self.batches.arrange(len(data.y), batch_size, shuffle)
-                self.fit(lambda: self._densified(data), epochs=epochs, **options)
-            else:
-                x, y, weights = data
-                self.fit(x, y, epochs, batch_size, shuffle, sample_weights=weights, **options)
+            self.fit(x, y, epochs, batch_size, shuffle, sample_weights=weights, **options)
         finally:
             del self._monitor  # it holds the validation set
 
     def _epochs_at_once(self, watched: bool) -> int:
         return self._monitor.epochs_ahead()
 
-    def _densified(self, data: Data) -> Iterator[Data]:
-        for block in self.batches.take(self.batches.per_epoch):
-            for rows in block:
-                batch: Any = data.rows(rows)
-                yield batch._replace(x=batch.x.toarray())
+    def _step(self, data: Data, gather: bool) -> Step:
+        return super()._step(data, gather and self._gathers)
 
     def objective(
         self, x: ag.Node, y: ag.Node, weights: ag.Node | None = None
@@ -123,6 +134,3 @@ class EstimatorTrainer(Trainer):
 
     def _training_data(self, x: Any, y: Any, weights: Any, class_weights: Any) -> Data:
         return Data(x, y, weights)
-
-    def _checked_tuple(self, given: Any, name: str, class_weights: Any = None) -> Data:
-        return Data(*given)
