@@ -11,7 +11,7 @@ from mpi4py import MPI
 import autograd as ag
 import nn
 from benchmarks import report
-from benchmarks.speed import DOCS, machine
+from benchmarks.report import DOCS, machine
 
 WORLD = MPI.COMM_WORLD
 NETWORKS = [[64, 100, 10], [784, 300, 10], [784, 1024, 1024, 10]]

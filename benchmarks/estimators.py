@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import importlib
 import json
 import os
 import statistics
@@ -11,17 +12,16 @@ import tempfile
 import time
 import warnings
 
-from sklearn import datasets, neural_network
+from sklearn import datasets
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import scale
 
-import nn.estimators
 from benchmarks import report
 from benchmarks.race import PACKAGE
-from benchmarks.speed import DOCS, machine
+from benchmarks.report import DOCS, machine
 
-LIBRARIES = {"scikit-learn": neural_network, "gradtable": nn.estimators}
+LIBRARIES = {"scikit-learn": "sklearn.neural_network", "gradtable": "nn.estimators"}
 #: The estimator for each data set, and the parameters that are not the defaults.
 TASKS = {
     "digits": ("MLPClassifier", {}),
@@ -34,6 +34,8 @@ TASKS = {
 def load(task, mnist_folder):
     """x, x_test, y, y_test."""
     if task == "mnist":
+        import nn  # not above, since its import is timed
+
         (x, y), (x_test, y_test) = nn.datasets.mnist(mnist_folder)
         return x, x_test, y, y_test
     x, y = getattr(datasets, f"load_{task}")(return_X_y=True)
@@ -45,15 +47,24 @@ def fit(library, task, mnist_folder, seed=0):
     """The seconds that `fit` took, and the held-out score."""
     x, x_test, y, y_test = load(task, mnist_folder)
     kind, options = TASKS[task]
-    estimator = getattr(LIBRARIES[library], kind)(random_state=seed, **options)
+    estimator = getattr(importlib.import_module(LIBRARIES[library]), kind)(
+        random_state=seed, **options
+    )
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         start = time.perf_counter()
         estimator.fit(x, y)
         return time.perf_counter() - start, estimator.score(x_test, y_test)
 
 
+def work(library, task, mnist_folder):
+    """The seconds of the import, of the first fit and of the second."""
+    assert not {"autograd", LIBRARIES[library]} & set(sys.modules)
+    start = time.perf_counter()
+    importlib.import_module(LIBRARIES[library])
+    return [time.perf_counter() - start, *[fit(library, task, mnist_folder)[0] for _ in range(2)]]
+
+
 def in_new_process(library, task, options, cache):
-    """The seconds of a process's first fit, and of its second."""
     command = [sys.executable, "-m", __spec__.name, "--worker", library, "--tasks", task]
     command += ["--data", os.path.abspath(options.data)] if options.data else []
     held_back = ("OPENBLAS_", "PYTHONDONTWRITEBYTECODE")
@@ -68,19 +79,30 @@ def times(options):
         rounds = []
         for _ in range(options.rounds):
             with tempfile.TemporaryDirectory() as cache:
-                theirs, theirs_again = in_new_process("scikit-learn", task, options, cache)
-                cold, _ = in_new_process("gradtable", task, options, cache)
-                warm, again = in_new_process("gradtable", task, options, cache)
-            rounds.append([theirs, cold, warm, theirs_again, again])
+                their_import, *theirs = in_new_process("scikit-learn", task, options, cache)
+                _, cold, _ = in_new_process("gradtable", task, options, cache)
+                our_import, warm, again = in_new_process("gradtable", task, options, cache)
+            with_imports = [their_import + theirs[0], our_import + warm]
+            rounds.append([theirs[0], cold, warm, theirs[1], again, *with_imports])
         columns = list(zip(*rounds, strict=True))
         cells = [report.spread({"samples": column}, "s") for column in columns]
         medians = [statistics.median(column) for column in columns]
-        for ours, theirs, target in [(1, 0, int(task == "digits")), (2, 0, 3), (4, 3, 3)]:
+        for ours, theirs, target in [
+            (1, 0, int(task == "digits")),
+            (2, 0, 3),
+            (4, 3, 3),
+            (6, 5, 0),
+        ]:
             ratio = medians[theirs] / medians[ours]
             cells[ours] += f": {ratio:.2f}x" + f" (**misses** {target}x)" * (ratio < target)
         lines.append([task, *cells])
     header = ["data", "scikit-learn", "cold cache", "warm cache"]
-    header += ["scikit-learn, second fit", "second fit"]
+    header += [
+        "scikit-learn, second fit",
+        "second fit",
+        "scikit-learn, with its import",
+        "warm, with the import",
+    ]
     return f"{machine()}; {options.rounds} rounds.\n\n{report.table(header, lines)}"
 
 
@@ -107,7 +129,7 @@ def main():
     add("--only", nargs="+", choices=sections, default=list(sections))
     add("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     add("--data", default=os.environ.get("GRADTABLE_MNIST"), help="a folder with MNIST's files")
-    add("--rounds", type=int, default=3, help="for the times")
+    add("--rounds", type=int, default=7, help="for the times")
     add("--seeds", type=int, default=5, help="for the scores")
     add("--write", action="store_true", help="put the tables into docs/scikit-learn.md")
     add("--worker", choices=LIBRARIES, help=argparse.SUPPRESS)
@@ -117,7 +139,7 @@ def main():
     if options.rounds < 1 or options.seeds < 2:
         parser.error("give at least one round and two seeds")
     if options.worker:
-        print([fit(options.worker, *options.tasks, options.data)[0] for _ in range(2)])
+        print(work(options.worker, *options.tasks, options.data))
         return
     texts = {name: sections[name](options) for name in options.only}
     print(*texts.values(), sep="\n\n")

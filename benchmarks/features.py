@@ -11,7 +11,7 @@ import numpy as np
 import autograd as ag
 import nn
 from benchmarks import report
-from benchmarks.speed import DOCS
+from benchmarks.report import DOCS
 from benchmarks.workloads import forward
 
 NETWORKS = {"2-8-2, 4 rows": ([2, 8, 2], 4), "784-300-10, 1,000 rows": ([784, 300, 10], 1000)}

@@ -1,10 +1,24 @@
 """Results as progress lines, Markdown tables and a chart. `results` maps row names to entries."""
 
+import os
 import re
 import statistics
+import sys
+from pathlib import Path
 
-from benchmarks.race import OURS
+import numpy as np
+
+from benchmarks.race import OURS, PACKAGE
 from benchmarks.rows import FIT, PEAK_SIZE, STEP, SWEEP_TARGETS, Goal, median
+
+DOCS = PACKAGE.parent / "docs"
+
+
+def machine():
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    cores, python = len(os.sched_getaffinity(0)), sys.version.split()[0]
+    processor = model[1] if model else os.uname().machine
+    return f"{cores} cores of {processor}, Python {python}, NumPy {np.__version__}"
 
 
 def number(value):

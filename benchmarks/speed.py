@@ -4,7 +4,6 @@ import argparse
 import fnmatch
 import json
 import os
-import re
 import sys
 import tempfile
 import time
@@ -15,10 +14,10 @@ import numpy as np
 import nn
 from benchmarks import report
 from benchmarks.race import OURS, PACKAGE, Dropped, Lab
+from benchmarks.report import DOCS, machine
 from benchmarks.rows import all_rows
 
 ENGINES = [OURS, "jax", "torch", "pytensor", "sklearn", "hips", "onnxruntime", "numpy"]
-DOCS = PACKAGE.parent / "docs"
 
 
 def parse():
@@ -55,13 +54,6 @@ def save_mnist(source, folder):
     folder.mkdir()
     for name, array in zip("xy", nn.datasets.mnist(source)[0], strict=True):
         np.save(folder / name, array)
-
-
-def machine():
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    cores, python = len(os.sched_getaffinity(0)), sys.version.split()[0]
-    processor = model[1] if model else os.uname().machine
-    return f"{cores} cores of {processor}, Python {python}, NumPy {np.__version__}"
 
 
 def measure(options, lab, kept):

@@ -23,6 +23,7 @@ from random_graphs import RandomGraph
 
 import autograd as ag
 from autograd.compiler import target
+from autograd.compiler.run import link
 
 SECONDS_PER_GRAPH = 120  # beyond this, a graph counts as hanging
 OLDER_PROCESSORS = {"x86-64": "", "haswell": "+avx,+avx2,+fma"}
@@ -56,6 +57,7 @@ def check(seed, counts, pytorch=True):
         if setting in OLDER_PROCESSORS:
             older = target.Target(host.triple, setting, OLDER_PROCESSORS[setting])
             stack.enter_context(target.targeting(older))
+        stack.enter_context(mock.patch.object(link, "SMALL_JOB", 0))  # threads from the first call
         trial = Trial(graph, counts)
         if setting != "host":
             move = stack.enter_context(guard_pages(at_end=seed % 4 > 0))

@@ -14,7 +14,7 @@ from random_graphs import RandomGraph
 
 import autograd as ag
 from autograd.compiler import target
-from autograd.compiler.run import cache, libraries
+from autograd.compiler.run import cache, libraries, link
 
 PRELUDE = """
 import os, signal, sys, threading, time
@@ -48,7 +48,8 @@ def thread_count():
 
 
 @pytest.mark.parametrize("seed", range(300, 330))
-def test_any_number_of_threads_gives_the_same_bits(seed, thread_count):
+def test_any_number_of_threads_gives_the_same_bits(seed, thread_count, monkeypatch):
+    monkeypatch.setattr(link, "SMALL_JOB", 0)
     graph, results = RandomGraph(seed, large=True), []
     for count in (1, 2, 3):
         thread_count(count)

@@ -18,14 +18,19 @@ from autograd.graph import Node
 from autograd.interpreter import stored
 from autograd.threads import available_cores, get_num_threads
 
+#: A job starts alone if its stages are worth fewer threads than this in all: some 50 microseconds.
+#: Between distant cores it would take twice as long, and may be over before its first trial.
+SMALL_JOB = 25
+
 
 class Job:
     """Consecutive stages, which one call of the driver runs. `pace` is None if none is shared."""
 
-    def __init__(self, fields: dict[records.Job, int], threaded: bool) -> None:
-        pace = aligned_bytes(8 * len(records.Pace)).view(np.int64)
-        self.pace = pace.data if threaded else None
-        if threaded:
+    def __init__(self, fields: dict[records.Job, int], stages: Sequence[Stage]) -> None:
+        self.pace: memoryview | None = None
+        if worth := sum(stage.threads for stage in stages if stage.threads > 1):
+            pace = aligned_bytes(8 * len(records.Pace)).view(np.int64)
+            pace[records.Pace.ALONE], self.pace = worth < SMALL_JOB, pace.data
             fields |= {records.Job.POOL: driver().pool, records.Job.PACE: pace.ctypes.data}
         self.record = np.array([fields.get(field, 0) for field in records.Job], np.int64)
 
@@ -70,7 +75,7 @@ class Linked:
             if kind is Stage:
                 start, end = self._list([*map(self._stage, run)])
                 fields = {**common, records.Job.STAGES: start, records.Job.END: end}
-                run = [Job(fields, any(stage.threads > 1 for stage in run))]
+                run = [Job(fields, run)]
             self.parts += run
 
     def array(self, place: Place) -> Any:

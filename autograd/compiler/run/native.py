@@ -89,7 +89,9 @@ class Library:
         with compiling:
             for name, address in (links or {}).items():
                 llvm.add_symbol(name, address)
-            engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(target, False))
+            with llvm.parse_assembly("") as empty:  # an engine needs one, and would compile it
+                engine = llvm.create_mcjit_compiler(empty, _machine(target, False))
+                engine.remove_module(empty)
             engine.add_object_file(llvm.ObjectFileRef.from_data(module.code))
             engine.finalize_object()
             self.addresses = {name: engine.get_function_address(name) for name in module.defines}
