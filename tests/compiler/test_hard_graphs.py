@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from guard_pages import guard_pages
 from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd as ag
@@ -79,3 +80,27 @@ def test_a_fed_one_that_is_broadcast_to_a_declared_one_stretches():
     outputs = [one + np.arange(3.0), ag.broadcast_to(one, (2, 2))]
     total, repeated = ag.function([x], outputs)([5])
     assert (total.tolist(), repeated.tolist()) == ([5, 6, 7], [[5, 5], [5, 5]])
+
+
+@pytest.mark.parametrize("at_end", [False, True])
+@pytest.mark.parametrize(
+    "pair",
+    [
+        lambda x: (x[:, :-1:2], x[:, 1::2]),
+        lambda x: (x[:, 5::3], x[:, :-5:3]),
+        lambda x: (x[:, :0:-2], x[:, :-1:2]),
+        lambda x: (x[:-1:2, ::-3], x[1::2, ::3]),
+        lambda x: (x[:, :-2:2][:, ::2], x[:, 2::4]),
+        lambda x: (x[:, ::2], x[:, ag.positions_along(x[0, ::2], 0) * 2 // 2]),
+    ],
+)
+def test_gradients_of_stepped_slices_stay_within_their_arrays(pair, at_end):
+    x = ag.placeholder((None, None))
+    first, second = pair(x)
+    slope = ag.gradients(ag.sum(first * second**2), x)
+    outputs = [slope, ag.gradients(ag.sum(slope**2), x)]
+    with guard_pages(at_end):
+        function = ag.function([x], outputs)
+        for shape in [(4, 40), (5, 41), (2, 7)]:
+            value = np.random.default_rng(0).integers(-9, 9, shape).astype(float)
+            assert_array_equal(function(value[:, ::-1]), ag.evaluate(outputs, {x: value[:, ::-1]}))

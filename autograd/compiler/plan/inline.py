@@ -6,6 +6,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from autograd.arrays import BOOL, INT64, row_pitch
 from autograd.compiler.plan.expressions import Buffer, Expr, Expressions, Index
 from autograd.compiler.plan.storage import Storage, split_axes
@@ -41,6 +43,7 @@ class Inliner(Expressions):
         self.gapless: dict[Node, Buffer] = {}  # copies of variables whose rows are padded
         self._elements: dict[tuple[Node, Index, Expr | None], Expr] = {}
         self._visited: list[Node] = []
+        self._exact_quotients: dict[Expr, tuple[Expr, int]] = {}
 
     def buffer(self, node: Node) -> Buffer:
         if node not in self.buffers:
@@ -141,10 +144,8 @@ class Inliner(Expressions):
                 end = self.linear([], count * abs(step))
                 conditions.append(self.make("less", BOOL, distance, end))
             if abs(step) > 1:
-                stride = self.number(abs(step), INT64)
-                off_grid = self.make("remainder", INT64, distance, stride)
-                conditions.append(self.make("equal", BOOL, off_grid, self.zero))
-                distance = self.clamp(self.make("floor_divide", INT64, distance, stride), count)
+                on_grid, distance = self._in_steps(distance, abs(step), count)
+                conditions.append(on_grid)
             inner.append(distance)
         if not conditions:
             return self.at(x, tuple(inner), guard)
@@ -152,6 +153,29 @@ class Inliner(Expressions):
         inside = functools.reduce(both, conditions)
         value = self.at(x, tuple(inner), inside if guard is None else both(guard, inside))
         return self.make("where", node.dtype, inside, value, self.number(0, node.dtype))
+
+    def _in_steps(self, distance: Expr, step: int, count: int) -> tuple[Expr, Expr]:
+        """Whether `distance` is a whole number of steps, and that number, to be used only if so."""
+        # Vectors of 64-bit integers are divided a lane at a time.
+        dtype = np.dtype("uint32") if count * step < 2**32 else INT64
+        operands = self.make("cast", dtype, distance), self.number(step, dtype)
+        rest, steps = (self.make(op, dtype, *operands) for op in ("remainder", "floor_divide"))
+        steps = self.make("cast", INT64, steps, marks="exact")  # unlike any of the graph's own
+        index = self.clamp(steps, count)
+        self._exact_quotients[index.args[0]] = distance, step
+        return self.make("equal", BOOL, rest, self.number(0, dtype)), index
+
+    def load(self, buffer: Buffer, offset: Expr, guard: Expr | None = None) -> Expr:
+        """So many steps times their length is the distance again, which needs no gather."""
+        if not self._exact_quotients.keys().isdisjoint(offset.args):
+            parts = []
+            for term, coefficient in offset.terms():
+                distance, step = self._exact_quotients.get(term, (term, 1))
+                parts += [
+                    (term, coefficient) if coefficient % step else (distance, coefficient // step)
+                ]
+            offset = self.linear(parts, offset.detail[0])
+        return super().load(buffer, offset, guard)
 
 
 def _first(span: Span, size: int) -> int:
