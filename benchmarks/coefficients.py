@@ -56,6 +56,18 @@ POLYNOMIALS = {
         of_square(lambda r: (mp.cos(r) - 1) / r**2),
         of_square(lambda r: 2 * r**2 / mp.cos(r)),
     ),
+    "ASIN": (
+        "asin(x) = x + x^3 P(x^2), up to 1/2",
+        lambda dtype: (0, 0.25),
+        of_square(lambda x: (mp.asin(x) - x) / x**3),
+        of_square(lambda x: 2 * x**3 / mp.asin(x)),
+    ),
+    "ATAN": (
+        "atan(x) = x + x^3 P(x^2), up to tan(pi/8)",
+        lambda dtype: (0, mp.tan(mp.pi / 8) ** 2),
+        of_square(lambda x: (mp.atan(x) - x) / x**3),
+        of_square(lambda x: x**3 / mp.atan(x)),
+    ),
     "ERF": (
         "erf(x) = x + x P(x^2), up to 1",
         lambda dtype: (0, 1),

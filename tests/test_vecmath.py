@@ -64,8 +64,25 @@ def test_values_that_people_expect_to_be_exact(dtype, target):
     for name in ("tanh", "erf"):
         check(name, [1, -1, 1, -1], [20, -20, np.inf, -np.inf])
     tiny = [1e-20, -1e-30, np.finfo(dtype).smallest_subnormal]
-    for name in ("sin", "tan", "sinh", "tanh", "arctanh", "expm1", "log1p"):
+    for name in (
+        "sin",
+        "tan",
+        "sinh",
+        "tanh",
+        "arcsin",
+        "arctan",
+        "arcsinh",
+        "arctanh",
+        "expm1",
+        "log1p",
+    ):
         check(name, tiny, tiny)
+    check("arcsin", [np.pi / 2, -np.pi / 2], [1, -1])
+    check("arccos", [0, np.pi / 2, np.pi], [1, 0, -1])
+    check("arctan", [np.pi / 4, -np.pi / 2], [1, -np.inf])
+    check("arctan2", np.pi * np.array([0, 1, 0.5, -0.25]), [0, 0, 3, -2], [2, -2, 0, 2])
+    check("hypot", [5, 13 * 2.0**120, 7], [3, -5 * 2.0**120, 0], [4, 12 * 2.0**120, -7])
+    check("arccosh", [0], [1])
     check("exp", [0, 0], [-1e9, -np.inf])
     check("expm1", [-1, -1], [-1e9, -np.inf])
     info = np.finfo(dtype)
@@ -104,6 +121,6 @@ def test_every_processor_gets_code_without_hidden_libm_calls(dtype, target, fore
     }
     machine_code = object_code(module_text(codes), target)
     suffix = "f" * (dtype == FLOAT32)
-    assert f"atan2{suffix}\0".encode() in machine_code  # the names of callees can be found
-    for callee in ("fma", "rint", "ldexp", "copysign", "exp", "log", "erf"):
+    assert f"sin{suffix}\0".encode() in machine_code  # the names of callees can be found
+    for callee in ("fma", "rint", "ldexp", "copysign", "exp", "log", "erf", "atan", "asin"):
         assert f"{callee}{suffix}\0".encode() not in machine_code

@@ -9,12 +9,7 @@ measured errors.
 from collections.abc import Callable
 
 from autograd.compiler.emit.ir import Value
-from autograd.compiler.emit.vecmath import exponential, logarithm, trigonometric
-
-
-def _libm(name: str) -> Callable[..., Value]:
-    return lambda *operands: operands[0].builder.libm(name, *operands)
-
+from autograd.compiler.emit.vecmath import angles, exponential, logarithm, trigonometric
 
 #: By the name of NumPy's ufunc. The operands are floats of one dtype.
 FUNCTIONS: dict[str, Callable[..., Value]] = {
@@ -33,11 +28,11 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "sin": trigonometric.sin,
     "cos": trigonometric.cos,
     "tan": trigonometric.tan,
-    "arcsin": _libm("asin"),
-    "arccos": _libm("acos"),
-    "arctan": _libm("atan"),
-    "arctan2": _libm("atan2"),
-    "arcsinh": _libm("asinh"),
-    "arccosh": _libm("acosh"),
-    "hypot": _libm("hypot"),
+    "arcsin": angles.arcsin,
+    "arccos": angles.arccos,
+    "arctan": angles.arctan,
+    "arctan2": angles.arctan2,
+    "arcsinh": logarithm.arcsinh,
+    "arccosh": logarithm.arccosh,
+    "hypot": angles.hypot,
 }

@@ -72,6 +72,24 @@ def arctanh(x: Value) -> Value:
     return floats.with_sign_of(x, 0.5 * log1p((size + size) / (1 - size)))
 
 
+def _log1p_or_of_twice(x: Value, exact: Value) -> Value:
+    """log1p(exact), or log(2x) for an x so large that they agree, where `exact` may overflow."""
+    large = x > floats.by_dtype(x, 1e9, 1e18)
+    return large.cast(x.dtype).times_plus(math.log(2), log1p(large.select(x, exact)))
+
+
+def arcsinh(x: Value) -> Value:
+    size, square = abs(x), x * x
+    root = x.builder.intrinsic("sqrt", 1 + square)
+    return floats.with_sign_of(x, _log1p_or_of_twice(size, size + square / (1 + root)))
+
+
+def arccosh(x: Value) -> Value:
+    excess = x - 1
+    root = x.builder.intrinsic("sqrt", excess.times_plus(excess, 2 * excess))
+    return (x < 1).select(math.nan, _log1p_or_of_twice(x, excess + root))
+
+
 def power(base: Value, exponent: Value) -> Value:
     """float32 goes through float64, whose spare digits absorb the error of exp(y log x)."""
     builder = base.builder
