@@ -147,7 +147,7 @@ def test_partial_fit_on_batches_of_one_class():
     assert_same_fit(ours, theirs)
 
 
-@pytest.mark.parametrize("batch_size", [30, 32])
+@pytest.mark.parametrize("batch_size", [30, 32, 90])
 @pytest.mark.parametrize(
     "options",
     [
@@ -165,6 +165,21 @@ def test_epochs_that_run_together_stop_and_draw_as_single_ones_do(batch_size, op
     assert_same_fit(ours, theirs)
     assert (ours.n_iter_ < 150) == (options["n_iter_no_change"] < np.inf)
     assert ours.random_state.rand() == theirs.random_state.rand()
+
+
+def test_ctrl_c_leaves_a_record_of_every_epoch_that_was_made(monkeypatch):
+    ours, theirs, y = both("regression", max_iter=100, n_iter_no_change=np.inf)
+
+    def interrupt(monitor, line):
+        if line.startswith("Iteration 20,"):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(nn.estimators.monitor.Monitor, "_say", interrupt)
+    with pytest.warns(UserWarning, match="interrupted"):
+        ours.fit(X, y)
+    assert 20 <= ours.n_iter_ < 100
+    assert_same_weights(ours, theirs.set_params(max_iter=ours.n_iter_).fit(X, y))
+    assert_allclose(ours.loss_curve_, theirs.loss_curve_)
 
 
 def test_warm_start():

@@ -15,6 +15,8 @@ from nn.scoring import placeholders
 if TYPE_CHECKING:
     from nn.estimators.base import Perceptron
 
+_MOST_AHEAD = 16  # epochs; more would save nothing, and leave the records further behind
+
 
 class Monitor:
     """Follows one fit, and writes the estimator's curves and counters."""
@@ -43,8 +45,8 @@ class Monitor:
         elif estimator.best_loss_ is None:
             estimator.best_loss_ = math.inf
 
-    def end_epoch(self, loss: float) -> bool:
-        """Take note of an epoch. Returns whether it should be the last."""
+    def end_epoch(self, loss: float) -> None:
+        """Take note of an epoch, and set `stopped` if it should be the last."""
         estimator, optimizer = self._estimator, self._trainer.optimizer
         loss = np.float64(loss)  # as scikit-learn gives it
         estimator.n_iter_ += 1
@@ -72,14 +74,13 @@ class Monitor:
             else:
                 self.stopped = True
                 self._say(f"{stall} Stopping.")
-        return self.stopped
 
     def epochs_ahead(self) -> int:
         """How many epochs are sure to come at the present rate, and need no weights looked at."""
         estimator = self._estimator
         if self._held_out is not None or self._mode == "invscaling":
             return 1
-        return int(min(estimator.n_iter_no_change + 1 - estimator._stalled, estimator.max_iter))
+        return int(min(estimator.n_iter_no_change + 1 - estimator._stalled, _MOST_AHEAD))
 
     def restore_best(self) -> None:
         """With early stopping, go back to the weights that scored best."""

@@ -11,7 +11,6 @@ import scipy.sparse
 import autograd as ag
 from nn.data import Batches, Data
 from nn.estimators.objective import Objective, per_row
-from nn.history import History
 from nn.losses import l2_penalty
 from nn.module import Module
 from nn.optim import Adam, Optimizer, Updates, vanished
@@ -66,10 +65,13 @@ class FetchingStep(Step):
     def _scan(self, arrays: tuple[Any, ...], batches: Batches, steps: int) -> ag.Array:
         x, *others = arrays
         sparse = scipy.sparse.issparse(x)
-        if self._rows is not None or (batches.size == batches.rows and not sparse):
+        if self._rows is not None:
             return super()._scan(arrays, batches, steps)
-        dense, losses = np.empty((batches.size, x.shape[1]), x.dtype) if sparse else x, []
-        for rows in itertools.chain.from_iterable(batches.take(steps)):
+        dealt = [*itertools.chain.from_iterable(batches.take(steps))]
+        if batches.size == batches.rows and not sparse:  # the order is drawn, but cannot matter
+            return super()._scan(arrays, batches, steps)
+        dense, losses = np.empty((batches.size * sparse, x.shape[1]), x.dtype), []
+        for rows in dealt:
             batch = x[rows].toarray(out=dense[: len(rows)]) if sparse else x[rows]
             losses.append(self.function(batch, *[array[rows] for array in others]))
         return np.array(losses)
@@ -97,21 +99,26 @@ class EstimatorTrainer(Trainer):
         monitor: Monitor,
     ) -> None:
         """Make epochs, until `monitor` calls one the last."""
-        seen = 0
+        seen, losses = len(self.history.loss), self.history.loss
 
-        def after_epochs(trainer: Trainer, history: History) -> bool:
+        def report(*_: Any) -> bool:
             nonlocal seen
             self.batches.end_epochs()
-            losses, seen = history.loss[seen:], len(history.loss)
-            return any(map(monitor.end_epoch, losses))
+            while seen < len(losses) and not monitor.stopped:
+                seen += 1
+                monitor.end_epoch(losses[seen - 1])
+            return monitor.stopped
 
         self.batches.restart(random, len(data.y))
         # A graph that gathers its batches is planned anew for each number of rows in the data.
         self._gathers = epochs > 1 and not scipy.sparse.issparse(data.x)
         self._monitor, (x, y, weights) = monitor, data
-        options: dict[str, Any] = {"progress": False, "callback": after_epochs}
+        options: dict[str, Any] = {"progress": False, "callback": report}
         try:
             self.fit(x, y, epochs, batch_size, shuffle, sample_weights=weights, **options)
+        except KeyboardInterrupt:
+            report()  # the epochs that have changed the weights already
+            raise
         finally:
             del self._monitor  # it holds the validation set
 
