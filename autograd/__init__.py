@@ -1,5 +1,8 @@
 """Automatic differentiation on explicit graphs, compiled to native code."""
 
+from autograd import source  # first, before any other file is read
+
+# isort: split
 # "name as name" tells type checkers that a name is public.
 from autograd import numpy_functions as numpy_functions
 from autograd import trees as trees

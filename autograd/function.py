@@ -22,6 +22,7 @@ from autograd.ops.elementwise import cast
 from autograd.ops.shape import broadcast_to
 from autograd.scan import Scan
 from autograd.shapes import ShapeError, compatible
+from autograd.threads import compiling
 
 if TYPE_CHECKING:
     from autograd.compiler.compiled import Compiled
@@ -63,6 +64,7 @@ class Function:
         # Of the last two programs: calls are often alike, or alternate like full and short batches.
         self._attempt: Attempt = _no_attempt
         self._other_attempt: Attempt = _no_attempt
+        self._compilable: Programs | None = None
         self._lock = threading.Lock()
         _functions.add(self)
 
@@ -107,7 +109,7 @@ class Function:
     def plan(self, *arguments: Any) -> list[PlanStep]:
         """The kernels and host calls that compiled code runs for arguments like these."""
         shapes = tuple([array.shape for array in self._accept(arguments)])
-        return describe(self._compiler.plan(self._by_input(shapes)))
+        return describe(self._compiler().plan(self._by_input(shapes)))
 
     def _by_input(self, shapes: Shapes) -> dict[Placeholder, tuple[int, ...]]:
         return dict(zip(self.inputs, shapes, strict=True))
@@ -137,15 +139,17 @@ class Function:
     def _prepare(self, shapes: dict[Placeholder, tuple[int, ...]]) -> Program:
         if self.backend == "numpy":
             return Interpreted(self._nodes, self._updates, shapes)
-        from autograd.compiler.compiled import Compiled  # loaded only by those who compile
+        with compiling:
+            from autograd.compiler.compiled import Compiled  # loaded only by those who compile
 
-        return Compiled(self._compiler, shapes)
+        return Compiled(self._compiler(), shapes)
 
-    @functools.cached_property
     def _compiler(self) -> Programs:
-        from autograd.compiler.programs import Programs
+        with compiling:
+            from autograd.compiler.programs import Programs
 
-        return Programs(self.inputs, self._nodes, self._updates)
+        self._compilable = self._compilable or Programs(self.inputs, self._nodes, self._updates)
+        return self._compilable
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Function, (self.inputs, self.outputs, self.updates, self.backend)
@@ -224,4 +228,5 @@ def function(
 
 def load_compiler() -> None:
     """Load LLVM and the code that runs its output now, instead of in a function's first call."""
-    importlib.import_module("autograd.compiler.compiled")
+    with compiling:
+        importlib.import_module("autograd.compiler.compiled")

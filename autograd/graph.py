@@ -316,7 +316,7 @@ def with_inputs(node: Node, inputs: Sequence[Node]) -> Node:
 def substitute(outputs: Any, replacements: Mapping[Any, Any]) -> Any:
     """A copy of the graph in which each key of `replacements` gives way to its value.
 
-    Like a feed, a value is cast to the dtype of the node whose place it takes.
+    A value is cast to the dtype of the node whose place it takes. Only a cast to a float may round.
     """
     copies = {old: _in_place_of(old, new) for old, new in replacements.items()}
     for node in topological_order(outputs, lambda node: () if node in copies else node.inputs):

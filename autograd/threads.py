@@ -4,8 +4,19 @@ from __future__ import annotations
 
 import operator
 import os
+import threading
 
 MOST_THREADS = 64
+
+#: Held while LLVM runs or the compiler is imported. A fork waits for it, or else the child would
+#: inherit their locks from a thread that it does not have.
+compiling = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=compiling.acquire,
+        after_in_parent=compiling.release,
+        after_in_child=compiling.release,
+    )
 
 
 def available_cores() -> int:

@@ -13,6 +13,7 @@ from autograd.compiler.run.libraries import Loaded, find_kernels
 from autograd.fingerprint import fingerprint
 from autograd.graph import Leaf, Node, ancestors_first
 from autograd.leaves import Placeholder, Variable
+from autograd.threads import compiling
 
 if TYPE_CHECKING:
     from autograd.compiler.plan import Plan
@@ -40,7 +41,8 @@ class Programs:
             self._key = hashlib.sha256(repr((structure, ends)).encode()).hexdigest()
 
     def plan(self, shapes: Shapes) -> Plan:
-        from autograd.compiler.build import plan_for
+        with compiling:
+            from autograd.compiler.build import plan_for
 
         return plan_for(self.outputs, self.updates, shapes)
 
@@ -51,7 +53,8 @@ class Programs:
         if kept is not None and (code := find_kernels(kept.kernels, processor)) is not None:
             return kept, code
 
-        from autograd.compiler.build import build
+        with compiling:
+            from autograd.compiler.build import build
 
         blueprint, code = build(self.plan(shapes), self.leaves)
         if key and blueprint.can_be_kept:

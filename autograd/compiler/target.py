@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 from autograd.arrays import DType
+from autograd.threads import compiling
 
 
 @dataclass(frozen=True)
@@ -26,20 +27,20 @@ class Target:
     def is_x86(self) -> bool:
         return self.triple.startswith("x86_64")
 
-    @functools.cached_property
+    @property
     def vector_bytes(self) -> int:
         return 64 if self.has("avx512f") else 32 if self.has("avx") else 16
 
-    @functools.cached_property
+    @property
     def registers(self) -> int:
         """How many vector registers there are."""
         return 16 if self.is_x86 and not self.has("avx512f") else 32
 
-    @functools.cached_property
+    @property
     def has_fma(self) -> bool:
         return not self.is_x86 or self.has("fma")
 
-    @functools.cached_property
+    @property
     def masks_are_free(self) -> bool:
         """Whether a masked load or store costs no more than a plain one."""
         return self.has("avx512bw")
@@ -52,10 +53,11 @@ class Target:
 @functools.cache
 def host() -> Target:
     """This machine."""
-    import llvmlite.binding as llvm
+    with compiling:
+        import llvmlite.binding as llvm
 
-    features = llvm.get_host_cpu_features().flatten()
-    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+        features = llvm.get_host_cpu_features().flatten()
+        return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
 
 
 _chosen: ContextVar[Target | None] = ContextVar("target", default=None)

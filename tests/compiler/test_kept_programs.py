@@ -136,6 +136,22 @@ def test_a_second_process_neither_plans_nor_emits_until_the_source_changes(build
     assert run(SCRIPT, package.parent) == ["0.0", "True"]
 
 
+@pytest.mark.parametrize("first", ["import autograd", "import autograd; autograd.load_compiler()"])
+def test_a_process_under_which_the_source_changes_stores_nothing(first, building, tmp_path):
+    package = shutil.copytree(Path(ag.__file__).parent, tmp_path / "copy" / "autograd")
+    file = package / "compiler" / "emit" / "elementwise.py"
+    edit = f"""
+import pathlib
+file = pathlib.Path({str(file)!r})
+right = file.read_text()
+file.write_text(right + 'OPERATIONS["maximum"] = OPERATIONS["minimum"]')
+import autograd.compiler.emit.elementwise
+file.write_text(right)
+"""
+    assert run(first + edit + SCRIPT, package.parent)[0] == "0.0"
+    assert run(SCRIPT, package.parent)[0] == "600.0"
+
+
 def test_a_new_shape_reuses_the_kernels_of_a_kept_program(building):
     root = Path(ag.__file__).parent.parent
     run(SCRIPT, root)

@@ -105,6 +105,27 @@ def test_a_forked_child_runs_and_compiles_while_the_parent_is_busy():
     assert run_script(script) == ["0"] * 5
 
 
+@pytest.mark.parametrize("module", ["compiled", "build", "emit.driver", "fingerprint"])
+def test_a_fork_during_another_threads_first_call(module, tmp_path):
+    script = f"""
+        reached, x = threading.Event(), ag.placeholder(())
+
+        def linger(frame, event, _):
+            name, code = frame.f_globals["__name__"], frame.f_code.co_name
+            if name.endswith(".{module}") and (code == "<module>") != ("{module}" == "fingerprint"):
+                sys.settrace(None), reached.set(), time.sleep(0.3)
+
+        threading.settrace(linger)
+        threading.Thread(target=ag.function([x], 2 * x), args=[1]).start()
+        assert reached.wait(60)
+        if (child := os.fork()) == 0:
+            signal.alarm(30)
+            os._exit(int(ag.function([x], 3 * x)(2) != 6))
+        print(os.waitpid(child, 0)[1])
+    """
+    assert run_script(script, GRADTABLE_CACHE=str(tmp_path)) == ["0"]
+
+
 def test_a_program_may_end_while_a_daemon_thread_is_in_compiled_code():
     script = """
         step, _ = make_step()

@@ -12,7 +12,6 @@ import os
 import pickle
 import sys
 import uuid
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,29 +19,17 @@ import llvmlite
 import numpy as np
 import platformdirs
 
+from autograd import source
 from autograd.compiler.target import Target
 
 MAX_BYTES = 256 * 2**20
 _SHELVES = 256  # subfolders, each bounded by itself, so that no write lists the whole cache
 
-
-def _source() -> Iterator[bytes]:
-    for folder, _, names in sorted(os.walk(Path(__file__).parents[2])):
-        for name in sorted(names):
-            if name.endswith(".py") and name[:-3].isidentifier():  # not an editor's lock file
-                with open(os.path.join(folder, name), "rb", buffering=0) as file:
-                    yield file.read()
-
-
-def _version() -> bytes:
-    """Of all that makes entries. This package's part is its source, so that any edit counts."""
-    # An application that was packed without the source cannot tell which entries are its own.
-    source = b"".join(_source()) or uuid.uuid4().bytes
-    others = f"{sys.version} {np.__version__} {llvmlite.__version__}"
-    return hashlib.sha256(source + others.encode()).digest()
-
-
-_VERSION = _version()
+#: Of all that makes entries. Code whose source is unknown shares none with any other process.
+_VERSION = hashlib.sha256(
+    f"{sys.version} {np.__version__} {llvmlite.__version__}".encode()
+    + (source.text() or uuid.uuid4().bytes)
+).digest()
 
 
 def _path(key: str, target: Target) -> Path:
@@ -67,6 +54,8 @@ def load(key: str, target: Target) -> Any:
 
 
 def store(key: str, target: Target, thing: Any) -> None:
+    if not source.is_as_imported():
+        return
     path, content = _path(key, target), pickle.dumps(thing)
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)

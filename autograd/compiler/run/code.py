@@ -11,8 +11,8 @@ from autograd.compiler.emit.kernel import emit_kernel
 from autograd.compiler.plan.flatten import Flat
 from autograd.compiler.plan.vectorise import Vectors
 from autograd.compiler.run.libraries import Loaded, by_symbol, load_batch, module_named
-from autograd.compiler.run.native import compiling
 from autograd.compiler.target import Target
+from autograd.threads import compiling
 
 #: Past this many scalar instructions, optimising takes seconds and gains next to nothing.
 LONG_SCALAR_CODE = 3000

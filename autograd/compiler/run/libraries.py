@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 from autograd.compiler.blueprint import KernelName
 from autograd.compiler.records import ROUTINE_PREFIX
 from autograd.compiler.run import cache
-from autograd.compiler.run.native import Library, Module, compile_module, compiling
+from autograd.compiler.run.native import Library, Module, compile_module
 from autograd.compiler.target import Target
+from autograd.threads import compiling
 
 if TYPE_CHECKING:
     from autograd.compiler.emit.builder import Code
@@ -35,7 +36,8 @@ def module_named(
     """The module that the cache has under `name`. If there is none, it is compiled from `emit`."""
     module: Module | None = cache.load(name, target)
     if module is None:
-        module = compile_module(emit(), target, optimise)
+        with compiling:
+            module = compile_module(emit(), target, optimise)
         cache.store(name, target, module)
     return module
 

@@ -4,25 +4,19 @@ from __future__ import annotations
 
 import functools
 import os
-import threading
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import llvmlite.binding as llvm
 
 from autograd.compiler.target import Target
+from autograd.threads import compiling
 
 if TYPE_CHECKING:
     from autograd.compiler.emit.builder import Code
 
 if os.name != "posix":
     raise RuntimeError('compiled functions need Linux or macOS: use WSL, or backend="numpy"')
-
-# Held across a fork, because a child would inherit LLVM's locks from a compiling thread.
-compiling = threading.RLock()
-os.register_at_fork(
-    before=compiling.acquire, after_in_parent=compiling.release, after_in_child=compiling.release
-)
 
 
 @functools.cache
