@@ -12,7 +12,9 @@ from autograd.compiler.records import Pace
 
 WINDOW = 1_000_000  # nanoseconds; steps are timed in windows at least so long
 RARITY = 64  # the other way is tried after this many windows, and later if it was far slower
-FIRST_TRIAL = 8  # but the first time after so many, since a whole fit may last under a hundred
+# Steps shorter than this may lose by threads, in a fit that lasts under a hundred windows. So they
+# have their first trial after only a few.
+SHORT_STEP, FIRST_TRIAL = 250_000, 8
 
 #: The values of Pace.SETTLED. The first window after a change only warms the caches.
 WARMING, TRYING, SETTLED = range(3)
@@ -38,8 +40,9 @@ def _compare(b: Records, pace: Value, latest: Value, fresh: Value) -> None:
     faster, slower = b.smaller(time, other) + 1, b.intrinsic("smax", time, other)
     # A trial of the slower way costs a hundredth or two of the time between trials.
     wait = b.smaller(RARITY * (2 * slower - faster) / faster, 8 * RARITY)
+    first_wait = (time < SHORT_STEP).select(b.integer(FIRST_TRIAL), RARITY)
     b.set(pace, Pace.TIME, time)
-    b.set(pace, Pace.PATIENCE, fresh.select(tried.select(wait, FIRST_TRIAL), patience))
+    b.set(pace, Pace.PATIENCE, fresh.select(tried.select(wait, first_wait), patience))
     with b.when((tried & (other < time)) | (~fresh & (patience <= 0))):
         b.set(pace, Pace.ALONE, 1 - b.get(pace, Pace.ALONE))
         b.set(pace, Pace.OTHER_TIME, time)
