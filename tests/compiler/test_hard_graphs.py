@@ -104,3 +104,11 @@ def test_gradients_of_stepped_slices_stay_within_their_arrays(pair, at_end):
         for shape in [(4, 40), (5, 41), (2, 7)]:
             value = np.random.default_rng(0).integers(-9, 9, shape).astype(float)
             assert_array_equal(function(value[:, ::-1]), ag.evaluate(outputs, {x: value[:, ::-1]}))
+
+
+@pytest.mark.parametrize("span", [slice(2, 2, 2**40), slice(1, None, 2**40), slice(3, 0, -(2**32))])
+def test_a_step_far_longer_than_the_array(span, backend):
+    x, expected = ag.placeholder((None,)), np.zeros(5)
+    expected[span] = 2
+    slope = ag.gradients(ag.sum(x[span] ** 2), x)
+    assert_array_equal(ag.function([x], slope, backend=backend)(np.ones(5)), expected)

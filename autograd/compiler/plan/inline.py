@@ -157,7 +157,7 @@ class Inliner(Expressions):
     def _in_steps(self, distance: Expr, step: int, count: int) -> tuple[Expr, Expr]:
         """Whether `distance` is a whole number of steps, and that number, to be used only if so."""
         # Vectors of 64-bit integers are divided a lane at a time.
-        dtype = np.dtype("uint32") if count * step < 2**32 else INT64
+        dtype = np.dtype("uint32") if max(count, 1) * step < 2**32 else INT64
         operands = self.make("cast", dtype, distance), self.number(step, dtype)
         rest, steps = (self.make(op, dtype, *operands) for op in ("remainder", "floor_divide"))
         steps = self.make("cast", INT64, steps, marks="exact")  # unlike any of the graph's own
