@@ -28,7 +28,7 @@ from autograd.shapes import ShapeError, compatible
 def sweep(seeds: Mapping[Node, Node], edges: Edges, wrt: Collection[Node]) -> dict[Node, Node]:
     """Backpropagate from each output's seed to the nodes `wrt`: one Jacobian product per edge."""
     order = ancestors_first(seeds, edges.parents)
-    wanted = _leading_from(wrt, order, edges)
+    wanted = leading_from(wrt, order, edges)
 
     grad_table = dict(seeds)
     for node in reversed(order):
@@ -44,7 +44,7 @@ def sweep(seeds: Mapping[Node, Node], edges: Edges, wrt: Collection[Node]) -> di
     return grad_table
 
 
-def _leading_from(wrt: Collection[Node], order: list[Node], edges: Edges) -> set[Node]:
+def leading_from(wrt: Collection[Node], order: list[Node], edges: Edges) -> set[Node]:
     """The nodes `wrt`, and the float nodes computed from them."""
     found = set(wrt)
     for node in order:

@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from autograd.arrays import Array
-from autograd.backward import Edges, apply_rule
+from autograd.backward import Edges, apply_rule, leading_from
 from autograd.check.claims import Claim
 from autograd.check.replica import Landscape
 from autograd.check.report import Fault
@@ -135,10 +135,7 @@ def _is_float(node: Node) -> bool:
 
 def _differentiated(order: list[Node], edges: Edges, inputs: Collection[Node]) -> set[Node]:
     """The nodes on a path of floats from `inputs` to the last of `order`."""
-    reached = set(inputs)
-    for node in order:
-        if _is_float(node) and not reached.isdisjoint(edges.parents(node)):
-            reached.add(node)
+    reached = leading_from(inputs, order, edges)
     return set(
         topological_order(order[-1], lambda n: [p for p in edges.parents(n) if p in reached])
     )
