@@ -50,13 +50,13 @@ def step_through(
     if not isinstance(loss, ag.Node):
         raise TypeError(f"step_through takes the node of a scalar loss, not {loss!r:.80}")
     scene = Scene(Subject(loss, {} if feed is None else feed, backward=True), depth, max_nodes)
-    svg = draw_scene(scene, "up").svg
+    svg, names = draw_scene(scene, "up").svg, _names(scene)
     template = resources.files(__package__).joinpath("steps.html").read_text("utf-8")
     page = string.Template(template).substitute(
         svg=svg,
-        rows="\n".join(_row(scene, at) for at in reversed(_listed(scene))),
+        rows="\n".join(_row(scene, at, names[at]) for at in reversed(_listed(scene))),
         # With no "<" in it, no name can close the script element.
-        steps=json.dumps(_steps(scene)).replace("<", "\\u003c"),
+        steps=json.dumps(_steps(scene, names)).replace("<", "\\u003c"),
         value=style.VALUE,
         gradient=style.GRADIENT,
         alarm=style.ALARM,
@@ -82,7 +82,7 @@ def _names(scene: Scene) -> dict[int, str]:
     return names
 
 
-def _row(scene: Scene, at: int) -> str:
+def _row(scene: Scene, at: int, name: str) -> str:
     def numbers(array: ag.Array | None, gradient: bool) -> str:
         rows = [] if array is None else readings.cells(array, gradient)
         entries = "".join(f"<span>{html.escape(entry)}</span>" for row in rows for entry in row)
@@ -90,14 +90,14 @@ def _row(scene: Scene, at: int) -> str:
         return f'<div style="grid-template-columns: repeat({columns}, auto)">{entries}</div>'
 
     return (
-        f'<tr id="row{at}"><th>{html.escape(_names(scene)[at])}</th>'
+        f'<tr id="row{at}"><th>{html.escape(name)}</th>'
         f'<td class="value">{numbers(scene.values[at], False)}</td>'
         f'<td class="gradient">{numbers(scene.gradients.get(at), True)}</td></tr>'
     )
 
 
-def _steps(scene: Scene) -> list[dict[str, Any]]:
-    names, steps = _names(scene), []
+def _steps(scene: Scene, names: dict[int, str]) -> list[dict[str, Any]]:
+    steps = []
     for at in _listed(scene):
         parents = [parent for parent, child in scene.collapsed.links if child == at]
         sources = " and ".join(names[parent] for parent in parents)
