@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import math
 import numbers
+from collections import deque
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +20,9 @@ BOOL, INT64 = np.dtype(bool), np.dtype("int64")
 FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
 CACHE_LINE = 64
 _NODE_DTYPES = {np.dtype(code): np.dtype(np.dtype(code).str) for code in "?bhiqBHIQfd"}
+_NESTED = list, tuple, deque
+_PLAIN = {bool, int, float, np.ndarray, *[dtype.type for dtype in _NODE_DTYPES]}  # have no mask
+_MOST_AXES = 64  # NumPy's limit
 
 
 def as_dtype(dtype: DTypeLike) -> DType:
@@ -41,20 +48,53 @@ def as_array(value: Any, dtype: DTypeLike | None = None, what: object = "the val
     target = as_dtype(dtype)
     if array.dtype == target:
         return array
+    if target.kind != "f" and array.dtype.kind == "f" and _may_be_rounded(value, array):
+        return _exactly(_entries(value), target, what)
     with np.errstate(invalid="ignore", over="ignore"):
         converted = array.astype(target)
     if target.kind != "f" and not np.can_cast(array.dtype, target):
         changed = converted != array
+        if array.dtype.kind == "f" and target.itemsize == 8:
+            # Some processors cast 2.0**63 to 2**63 - 1, which as a float is equal to it.
+            changed |= array >= np.float64(np.iinfo(target).max)
         if changed.any():
             position = tuple(np.argwhere(changed)[0].tolist())
-            raise ValueError(
-                f"{what} holds {array[position]} at {list(position)}, which {target} cannot hold"
-            )
+            raise _does_not_fit(array, position, target, what)
     return converted
 
 
+def _does_not_fit(array: Array, position: tuple[int, ...], dtype: DType, what: object) -> Exception:
+    return ValueError(
+        f"{what} holds {array[position]} at {list(position)}, which {dtype} cannot hold"
+    )
+
+
+def _may_be_rounded(value: Any, floats: Array) -> bool:
+    """Whether `value` may have had integers that lost digits on being read beside floats."""
+    were_floats = getattr(getattr(value, "dtype", None), "kind", None) == "f"
+    return not were_floats and bool((np.abs(floats) >= np.float64(2**53)).any())
+
+
+def _entries(value: Any) -> Array:
+    """The numbers in `value`, each of the type that it has there."""
+    return np.array(value.astype(object) if hasattr(value, "iloc") else value, dtype=object)
+
+
+def _exactly(entries: Array, dtype: DType, what: object) -> Array:
+    """An array of objects as integers or booleans, by Python's arithmetic, which never rounds."""
+    result = np.empty(entries.shape, dtype)
+    for position, entry in np.ndenumerate(entries):
+        try:
+            result[position] = whole = int(entry)
+        except (OverflowError, TypeError, ValueError):  # too large, missing, or NaN
+            raise _does_not_fit(entries, position, dtype, what) from None
+        if whole != entry or whole != int(result[position]):
+            raise _does_not_fit(entries, position, dtype, what)
+    return result
+
+
 def _read_array(value: Any, what: object) -> Array:
-    if hasattr(value, "mask") and np.ma.is_masked(value):
+    if _any_masked(value) if isinstance(value, _NESTED) else _is_masked(value):
         raise ValueError(f"{what} has masked entries: fill them first, with .filled(value)")
     try:
         array = np.asarray(value)
@@ -65,7 +105,28 @@ def _read_array(value: Any, what: object) -> Array:
     for entry in array.flat:
         if array.dtype.kind != "O" or not isinstance(entry, numbers.Real | np.bool_):
             raise TypeError(f"{what} must hold real numbers, but holds {entry!r:.80}")
-    return np.array(array.tolist() if array.size else np.empty(array.shape), dtype=FLOAT64)
+    if array.size and all(isinstance(entry, numbers.Integral) for entry in array.flat):
+        with contextlib.suppress(OverflowError):
+            return array.astype(INT64)
+    return array.astype(FLOAT64)
+
+
+def _is_masked(value: Any) -> bool:
+    return hasattr(value, "mask") and bool(np.ma.is_masked(value))
+
+
+def _any_masked(level: Iterable[Any]) -> bool:
+    """Whether nested sequences hold a masked entry. NumPy would read the number beneath it."""
+    for _ in range(_MOST_AXES):
+        kinds = set(map(type, level))
+        if kinds <= _PLAIN:
+            break
+        if not kinds.issubset(_NESTED):
+            if any(map(_is_masked, level)):
+                return True
+            level = [part for part in level if isinstance(part, _NESTED)]
+        level = [*itertools.chain.from_iterable(level)]
+    return False
 
 
 def _read_table(table: Any, what: object) -> Array:

@@ -9,20 +9,24 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+import numpy as np
 
 from autograd import trees
 from autograd.arrays import Array
 from autograd.collector import collector_paused
 from autograd.compiler.describe import PlanStep, describe
+from autograd.compiler.footprint import graph_bytes
 from autograd.graph import Node, as_node, nodes_in, topological_order
 from autograd.interpreter import Interpreted, random_updates
+from autograd.kept import Kept
 from autograd.leaves import Placeholder, Variable
-from autograd.ops.elementwise import cast
+from autograd.ops.elementwise import cast, require
 from autograd.ops.shape import broadcast_to
 from autograd.scan import Scan
 from autograd.shapes import ShapeError, compatible
-from autograd.threads import compiling
+from autograd.threads import compiling, refuse_to_interrupt_compiler
 
 if TYPE_CHECKING:
     from autograd.compiler.compiled import Compiled
@@ -31,9 +35,10 @@ if TYPE_CHECKING:
 Program: TypeAlias = "Compiled | Interpreted"
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
 Attempt: TypeAlias = Callable[[Sequence[Any]], list[Any] | None]
+Result = TypeVar("Result")
 
-# A function keeps a program for each of the shapes that it has met lately, within these limits.
-KEPT_PROGRAMS, KEPT_BYTES = 256, 2**28
+#: What becomes of variables in a call: a mapping, or else pairs of a variable and its next value.
+Updates: TypeAlias = Mapping[Any, Any] | Iterable[tuple[Variable, Any]]
 
 
 class Function:
@@ -43,14 +48,14 @@ class Function:
         self,
         inputs: Sequence[Placeholder],
         outputs: Any,
-        updates: Mapping[Variable, Any],
+        updates: Updates,
         backend: str,
     ) -> None:
         if backend not in ("llvm", "numpy"):
             raise ValueError(f'backend must be "llvm" or "numpy", not {backend!r}')
         self.backend, self.inputs = backend, _checked_inputs(inputs)
         self.outputs = trees.map_leaves(lambda node: node, outputs)
-        self.updates = {v: _checked_update(v, value) for v, value in dict(updates).items()}
+        self.updates = _checked_updates(updates)
 
         self._nodes = nodes_in(self.outputs)
         order = topological_order([*self._nodes, *self.updates.values()])
@@ -60,13 +65,22 @@ class Function:
                 raise ValueError(f"the function needs {node}, which is not among its inputs")
         self._updates = {**random_updates(order), **self.updates}
         self._package = _packager(self.outputs)
-        self._programs: dict[Shapes, Program] = {}  # the least recently used first
+        self._programs: Kept[Shapes, Program] = Kept(self._drop_attempts)
+        self._compilable: Programs | None = None
+        self._drop_attempts()
+        self._unlock()
+        _functions.add(self)
+
+    def _drop_attempts(self) -> None:
         # Of the last two programs: calls are often alike, or alternate like full and short batches.
         self._attempt: Attempt = _no_attempt
         self._other_attempt: Attempt = _no_attempt
-        self._compilable: Programs | None = None
-        self._lock = threading.Lock()
-        _functions.add(self)
+
+    def _unlock(self) -> None:
+        # A signal handler runs on the thread that it interrupts, so it must not wait for that one.
+        # Nor for one that waits for the compiler, which is why calls have a lock of their own.
+        self._lock, self._preparing = threading.RLock(), threading.RLock()
+        self._half_done = False
 
     def __call__(self, *arguments: Any) -> Any:
         with self._lock:
@@ -74,11 +88,16 @@ class Function:
             if results is None:
                 self._attempt, self._other_attempt = self._other_attempt, self._attempt
                 results = self._attempt(arguments)
-            if results is None:
-                arrays = self._accept(arguments)
-                program = self._program(tuple([array.shape for array in arrays]))
-                self._attempt = getattr(program, "attempt", _no_attempt)
-                results = program.run(arrays)
+        if results is None:
+            arrays = self._accept(arguments)
+            program = self._program(tuple([array.shape for array in arrays]))
+            with self._lock:
+                if isinstance(program, Interpreted) or not program.is_native:
+                    results = self._in_python(program.run, arrays)
+                else:
+                    self._attempt = program.attempt
+                    self._programs.note_short_cut()
+                    results = program.run(arrays)
         return self._package(results)
 
     def call_again(self, arguments: Sequence[Any]) -> Any:
@@ -99,8 +118,12 @@ class Function:
         try:
             self._check_count(arguments)
             scan = Scan(self.inputs, arguments, over, steps)
+            program = self._program(scan.shapes)
             with self._lock:
-                self._program(scan.shapes).scan(scan)
+                if isinstance(program, Interpreted) or not program.is_native:
+                    self._in_python(program.scan, scan)
+                else:
+                    program.scan(scan)
             return self._package(scan.outputs)
         except BaseException as error:
             error.steps_done = scan.done if scan else 0  # type: ignore[attr-defined]
@@ -109,6 +132,7 @@ class Function:
     def plan(self, *arguments: Any) -> list[PlanStep]:
         """The kernels and host calls that compiled code runs for arguments like these."""
         shapes = tuple([array.shape for array in self._accept(arguments)])
+        refuse_to_interrupt_compiler()
         return describe(self._compiler().plan(self._by_input(shapes)))
 
     def _by_input(self, shapes: Shapes) -> dict[Placeholder, tuple[int, ...]]:
@@ -125,24 +149,39 @@ class Function:
         self._check_count(arguments)
         return tuple(map(Placeholder.accept, self.inputs, arguments))
 
+    def _in_python(self, run: Callable[[Any], Result], argument: Any) -> Result:
+        """Run a program whose steps, unlike native ones, a signal handler can interrupt midway."""
+        if self._half_done:
+            raise RuntimeError(
+                "a function that is interpreted, or has host calls, was called in the middle of "
+                "its own call, by a signal handler or an op. Call it once that one has returned"
+            )
+        try:
+            self._half_done = True
+            return run(argument)
+        finally:
+            self._half_done = False
+
     def _program(self, shapes: Shapes) -> Program:
-        program = self._programs.pop(shapes, None)
-        if program is None:
-            program = self._prepare(self._by_input(shapes))
-            kept = [getattr(other, "bytes", 0) for other in self._programs.values()]
-            while len(kept) >= KEPT_PROGRAMS or (len(kept) > 2 and sum(kept) > KEPT_BYTES):
-                del kept[0], self._programs[next(iter(self._programs))]
-        self._programs[shapes] = program
+        if (program := self._programs.get(shapes)) is None:
+            refuse_to_interrupt_compiler()
+            with self._preparing:
+                if (program := self._programs.get(shapes)) is None:
+                    program, size = self._prepare(self._by_input(shapes))
+                    self._programs.put(shapes, program, size)
         return program
 
     @collector_paused()
-    def _prepare(self, shapes: dict[Placeholder, tuple[int, ...]]) -> Program:
+    def _prepare(self, shapes: dict[Placeholder, tuple[int, ...]]) -> tuple[Program, int]:
+        """A program, and the bytes that it holds."""
         if self.backend == "numpy":
-            return Interpreted(self._nodes, self._updates, shapes)
+            size = graph_bytes([*self._nodes, *self._updates.values()])
+            return Interpreted(self._nodes, self._updates, shapes), size
         with compiling:
             from autograd.compiler.compiled import Compiled  # loaded only by those who compile
 
-        return Compiled(self._compiler(), shapes)
+        program = Compiled(self._compiler(), shapes)
+        return program, program.bytes
 
     def _compiler(self) -> Programs:
         with compiling:
@@ -177,8 +216,7 @@ _functions: weakref.WeakSet[Function] = weakref.WeakSet()
 def _unlock_all() -> None:
     """A forked child has none of the threads that were in the middle of a call."""
     for forked in _functions:
-        if forked._lock.locked():
-            forked._lock = threading.Lock()
+        forked._unlock()
 
 
 if hasattr(os, "register_at_fork"):
@@ -198,6 +236,16 @@ def _checked_inputs(inputs: Sequence[Placeholder]) -> list[Placeholder]:
     return [*seen]
 
 
+def _checked_updates(updates: Updates) -> dict[Variable, Node]:
+    checked: dict[Variable, Node] = {}
+    for variable, value in updates.items() if isinstance(updates, Mapping) else updates:
+        node = _checked_update(variable, value)
+        if variable in checked:
+            raise ValueError(f"{variable} is updated twice: combine the two into one next value")
+        checked[variable] = node
+    return checked
+
+
 def _checked_update(variable: Variable, value: Any) -> Node:
     if not isinstance(variable, Variable):
         raise TypeError(f"only variables can be updated, not {variable!r:.200}")
@@ -208,13 +256,23 @@ def _checked_update(variable: Variable, value: Any) -> Node:
         raise TypeError(f"the update for {variable} is {node}: convert it with ag.cast")
     if None in node.shape:  # broadcasting insists that the fed size matches
         node = broadcast_to(node, variable.storage.shape)
+    if variable.dtype.kind in "iu" and not np.can_cast(node.dtype, variable.dtype):
+        node = _within_range(node, variable)
     return cast(node, variable.dtype)
+
+
+def _within_range(node: Node, variable: Variable) -> Node:
+    """The integers `node`, checked in each call to fit the variable: a cast would wrap around."""
+    given, held = np.iinfo(node.dtype), np.iinfo(variable.dtype)
+    fits = (node >= max(given.min, held.min)) & (node <= min(given.max, held.max))
+    message = f"the update for {variable.label} holds {{}}, which {variable.dtype} cannot hold"
+    return require(node, fits, message, node)
 
 
 def function(
     inputs: Sequence[Placeholder],
     outputs: Any,
-    updates: Mapping[Variable, Any] | None = None,
+    updates: Updates | None = None,
     backend: str = "llvm",
 ) -> Function:
     """A callable that takes arrays for `inputs`, returns `outputs` and applies `updates`.
@@ -228,5 +286,6 @@ def function(
 
 def load_compiler() -> None:
     """Load LLVM and the code that runs its output now, instead of in a function's first call."""
+    refuse_to_interrupt_compiler()
     with compiling:
         importlib.import_module("autograd.compiler.compiled")

@@ -19,6 +19,15 @@ if hasattr(os, "register_at_fork"):
     )
 
 
+def refuse_to_interrupt_compiler() -> None:
+    """Raise if this thread holds `compiling`: modules and libraries may then be half loaded."""
+    if compiling._is_owned():  # type: ignore[attr-defined]
+        raise RuntimeError(
+            "a function cannot be compiled by a signal handler that has interrupted the compiler. "
+            "Call it once beforehand, or have the handler set a flag and call it afterwards"
+        )
+
+
 def available_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, MOST_THREADS)

@@ -14,7 +14,7 @@ from autograd.compiler import records
 from autograd.compiler.blueprint import Host
 from autograd.compiler.programs import Programs, Shapes
 from autograd.compiler.records import PASSED, REFUSED, Slot
-from autograd.compiler.run.link import Job, Linked
+from autograd.compiler.run.link import Job, Linked, slot_fields
 from autograd.compiler.run.threads import driver
 from autograd.interpreter import Interpreted, apply
 from autograd.scan import Scan
@@ -43,7 +43,8 @@ class Compiled:
         self._dtypes = [as_dtype(place.dtype) for place in others[: blueprint.outputs]]
         self._scalars = [place for place, shape in enumerate(self._shapes) if not shape]
         only = linked.parts[0] if len(linked.parts) == 1 else None
-        self._job = only if isinstance(only, Job) else None  # if Python has no part
+        self._job = only if isinstance(only, Job) else None
+        self.is_native = self._job is not None  # whether Python has no part in a call
         self._steps_per_return = 1
 
     def attempt(self, arguments: Sequence[Any]) -> list[Any] | None:
@@ -71,10 +72,14 @@ class Compiled:
             results = [*map(_empty, self._shapes, self._dtypes)]
         except (MemoryError, ValueError):
             raise self._out_of_memory() from None
+        given = [*arrays, *results]
+        places = given + self._linked.arrays
         for part in self._linked.parts:
             if isinstance(part, Host):
-                self._call_host(part, [*arrays, *results, *self._linked.arrays])
-            elif not self._passes(part, part.record, [*arrays, *results]):
+                self._call_host(part, places)
+            elif self._passes(part, part.record, given):
+                given = []  # the jobs share a table, which has their addresses now
+            else:
                 self._explain_failure(arrays)
         return [result if result.ndim else result[()] for result in results]
 
@@ -110,16 +115,16 @@ class Compiled:
         """Run the steps of `scan`, many in each native call."""
         scan.make_outputs(self._shapes, self._dtypes)
         if self._job is None or not scan.steps:
-            return scan.run_with(self.run)
+            return self._scan_in_python(scan)
         scan.arrays = [*map(_contiguous, scan.arrays, self._input_dtypes)]
         moving = itertools.chain(scan.moving, itertools.repeat(True))  # outputs always move on
-        for slot, array, moves in zip(
-            self._linked.slots, scan.arrays + scan.outputs, moving, strict=False
-        ):
+        # Copies, because a signal handler may use this program between two native calls.
+        slots, record = self._linked.slots.copy(), self._job.record.copy()
+        for slot, array, moves in zip(slots, scan.arrays + scan.outputs, moving, strict=False):
             slot[Slot.STRIDE] = array.nbytes // scan.steps if moves else 0
-        record = self._job.record.copy()
         fields = record.data
-        fields[_DONE] = 0
+        for field, value in {**slot_fields(slots), _DONE: 0}.items():
+            fields[field] = value
         try:
             while (done := fields[_DONE]) < scan.steps:
                 fields[_STEPS] = min(scan.steps - done, self._steps_per_return)
@@ -131,6 +136,17 @@ class Compiled:
                 self._steps_per_return = max(1, int(rate * SECONDS_PER_RETURN))
         finally:
             scan.done = fields[_DONE]
+
+    def _scan_in_python(self, scan: Scan) -> None:
+        last = self._linked.parts[-1] if self._linked.parts else None
+        if not isinstance(last, Job):
+            return scan.run_with(self.run)
+        # This job writes the variables. Ctrl-C is seen just after it, before Python can count.
+        before = last.record[_DONE]
+        try:
+            scan.run_with(self.run)
+        finally:
+            scan.done = int(last.record[_DONE] - before)
 
 
 def _contiguous(array: Array, dtype: DType) -> Array:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from autograd.compiler import target
 from autograd.compiler.blueprint import Blueprint
+from autograd.compiler.footprint import parts
 from autograd.compiler.run import cache
 from autograd.compiler.run.libraries import Loaded, find_kernels
 from autograd.fingerprint import fingerprint
@@ -32,7 +33,7 @@ class Programs:
     ) -> None:
         self.outputs, self.updates = outputs, updates
         roots = inputs, outputs, [*updates], [*updates.values()]
-        order = ancestors_first([node for nodes in roots for node in nodes], _parts)
+        order = ancestors_first([node for nodes in roots for node in nodes], parts)
         self.leaves = [node for node in order if isinstance(node, Leaf)]
         places = {node: place for place, node in enumerate(order)}
         self._key = None
@@ -60,7 +61,3 @@ class Programs:
         if key and blueprint.can_be_kept:
             cache.store(key, processor, blueprint)
         return blueprint, code
-
-
-def _parts(node: Node) -> Sequence[Node]:
-    return node.inputs if node.expansion is None else (*node.inputs, node.expansion)

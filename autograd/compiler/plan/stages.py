@@ -148,10 +148,9 @@ def _strand(kernels: list[Kernel], sharing: Sharing, users: dict[Buffer, set[Ste
     fewest = PRODUCT_ROWS if any(kernel.is_product for kernel in kernels) else 16
     strand.blocks = math.ceil(strand.rows / max(fewest, BLOCK_BYTES // max(row_bytes, 1)))
     strand.blocks = min(strand.blocks, strand.granules)
-    members = set(kernels)
+    rows_of: dict[Step, dict[Buffer, int | None]] = {k: sharing.row_strides(k) for k in kernels}
     for buffer, stride in strides.items() if strand.blocks > 1 else ():
-        if buffer.role == "temporary" and users[buffer] <= members:
-            accessors = [kernel for kernel in kernels if kernel in users[buffer]]
-            if all(sharing.row_strides(kernel)[buffer] == stride for kernel in accessors):
-                strand.local[buffer] = stride
+        private = buffer.role == "temporary" and users[buffer] <= rows_of.keys()
+        if private and all(rows_of[kernel][buffer] == stride for kernel in users[buffer]):
+            strand.local[buffer] = stride
     return strand

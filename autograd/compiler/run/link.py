@@ -12,6 +12,7 @@ from autograd.arrays import Array, aligned_bytes
 from autograd.compiler import records
 from autograd.compiler.blueprint import Blueprint, Call, Host, Place, Stage, Strand
 from autograd.compiler.cpython import dtype_code
+from autograd.compiler.footprint import RECORD_BYTES, graph_bytes
 from autograd.compiler.run.libraries import Loaded
 from autograd.compiler.run.threads import driver
 from autograd.graph import Node
@@ -35,8 +36,14 @@ class Job:
         self.record = np.array([fields.get(field, 0) for field in records.Job], np.int64)
 
 
+def slot_fields(slots: Array) -> dict[records.Job, int]:
+    """The fields by which a job finds these Slot records."""
+    start = slots.ctypes.data
+    return {records.Job.SLOTS: start, records.Job.SLOTS_END: start + slots.nbytes}
+
+
 class Linked:
-    """`parts` are run in turn. Inputs and outputs are given with each call of a job."""
+    """`parts` are run in turn. The first job is given the inputs and outputs, for all of them."""
 
     def __init__(self, blueprint: Blueprint, code: list[Loaded], leaves: Sequence[Node]) -> None:
         self._code, self.leaves = code, leaves
@@ -47,9 +54,8 @@ class Linked:
         threads = max(available_cores(), get_num_threads()) if threaded else 1
         # A thread's local buffers lie just before its scratch address, a product's blocks after.
         pitch = blueprint.local_bytes + blueprint.scratch_bytes
-        self.bytes = blueprint.shared_bytes + threads * pitch
         try:
-            self._arena = aligned_bytes(self.bytes)
+            self._arena = aligned_bytes(blueprint.shared_bytes + threads * pitch)
         except ValueError as error:  # NumPy's word for a size that no memory has
             raise MemoryError from error
 
@@ -61,8 +67,6 @@ class Linked:
         before_scratch = blueprint.shared_bytes + blueprint.local_bytes
         common = {
             records.Job.STEPS: 1,
-            records.Job.SLOTS: self.slots.ctypes.data,
-            records.Job.SLOTS_END: self.slots.ctypes.data + self.slots.nbytes,
             records.Job.TABLE: table,
             records.Job.STATUS: self._status.ctypes.data,
             records.Job.SCRATCH: self._arena.ctypes.data + before_scratch,
@@ -70,13 +74,23 @@ class Linked:
             records.Job.THREADS: threads,
         }
         self.parts: list[Job | Host] = []
+        slots = slot_fields(self.slots)
         for kind, items in itertools.groupby(blueprint.program, type):
             run: list[Any] = [*items]
             if kind is Stage:
                 start, end = self._list([*map(self._stage, run)])
-                fields = {**common, records.Job.STAGES: start, records.Job.END: end}
-                run = [Job(fields, run)]
+                fields = {**common, **slots, records.Job.STAGES: start, records.Job.END: end}
+                run, slots = [Job(fields, run)], {}
             self.parts += run
+
+        made = [place.at for place in blueprint.places if place.home == "value"]
+        #: All that this program keeps alive. Code that it shares with others is counted in each.
+        self.bytes: int = (
+            sum([array.nbytes for array in (self._arena, *self._lists, *made)])
+            + RECORD_BYTES * (len(self._lists) + len(self.arrays) + len(self.parts))
+            + sum([library.bytes for library in {loaded.library for loaded in code}])
+            + graph_bytes([part.node for part in self.parts if isinstance(part, Host)])
+        )
 
     def array(self, place: Place) -> Any:
         if place.home == "arena":

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 import os
+import weakref
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import llvmlite.binding as llvm
 
+from autograd.compiler.footprint import LIBRARY_BYTES
 from autograd.compiler.target import Target
 from autograd.threads import compiling
 
@@ -89,4 +91,10 @@ class Library:
             engine.add_object_file(llvm.ObjectFileRef.from_data(module.code))
             engine.finalize_object()
             self.addresses = {name: engine.get_function_address(name) for name in module.defines}
-        self._engine = engine
+        self.bytes = LIBRARY_BYTES + len(module.code)
+        weakref.finalize(self, _unload, engine).atexit = False
+
+
+def _unload(engine: Any) -> None:
+    with compiling:  # like every use of LLVM, so that no fork comes in the middle of it
+        engine.close()

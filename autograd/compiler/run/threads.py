@@ -7,6 +7,7 @@ import functools
 import os
 import threading
 import time
+from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from autograd.compiler.cpython import as_builtin
 from autograd.compiler.records import MAILBOX_PITCH, Pace, Pool
 from autograd.compiler.run.libraries import module_named
 from autograd.compiler.run.native import Library
-from autograd.threads import MOST_THREADS, get_num_threads
+from autograd.threads import MOST_THREADS, compiling, get_num_threads
 
 
 class Driver:
@@ -45,34 +46,45 @@ class Driver:
             self._fields[field] = _address(function)
         self._fields[Pool.CLOCK_ID] = time.CLOCK_MONOTONIC
         self._threads = 0
-        self._alarms: list[threading.Lock] = []
-        self._hiring = threading.Lock()
+        self._alarms: dict[int, SimpleQueue[None]] = {}  # by the worker's number
         self._asleep: set[int] = set()
 
     def wake(self, pace: memoryview) -> None:
-        """Get the workers ready for a job that can use them, unless it is faster without."""
+        """Get the workers ready for a job that can use them, unless it is faster without.
+
+        It takes no lock, because a signal handler may come here again. Waking twice is harmless.
+        """
         if self._threads != get_num_threads():
             self._hire(get_num_threads())
         if self._asleep and not pace[Pace.ALONE]:
-            with self._hiring:
-                for number in [number for number in self._asleep.copy() if number < self._threads]:
-                    self._asleep.remove(number)
-                    self._alarms[number - 1].release()
+            for number in [number for number in [*self._asleep] if number < self._threads]:
+                try:
+                    self._asleep.discard(number)
+                finally:  # even after Ctrl-C, or nothing would ever wake it
+                    self._alarms[number].put(None)
 
     def _hire(self, threads: int) -> None:
-        with self._hiring:
-            for number in range(len(self._alarms) + 1, threads):
-                self._alarms.append(threading.Lock())
-                self._alarms[-1].acquire()
-                name = f"gradtable worker {number}"
+        """Where the system refuses a thread, jobs make do with those that there are."""
+        hired = next((number for number in range(1, threads) if not self._start(number)), threads)
+        self._threads, self._fields[Pool.THREADS] = threads, hired
+
+    def _start(self, number: int) -> bool:
+        """Whether this worker runs, now or since earlier."""
+        alarm: SimpleQueue[None] = SimpleQueue()
+        if self._alarms.setdefault(number, alarm) is alarm:
+            name = f"gradtable worker {number}"
+            try:
                 threading.Thread(target=self._serve, args=(number,), name=name, daemon=True).start()
-            self._threads = self._fields[Pool.THREADS] = threads
+            except RuntimeError:
+                del self._alarms[number]
+                return False
+        return True
 
     def _serve(self, number: int) -> None:
         while True:
             self._work(self.pool, number)
             self._asleep.add(number)
-            self._alarms[number - 1].acquire()
+            self._alarms[number].get()
 
 
 def _emit_driver() -> Any:
@@ -85,6 +97,9 @@ def _address(function: Any) -> int:
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
-@functools.cache
+_the_driver = functools.cache(Driver)
+
+
 def driver() -> Driver:
-    return Driver()
+    with compiling:  # or threads that come together would each make one
+        return _the_driver()
