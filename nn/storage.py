@@ -1,15 +1,17 @@
-"""Saving and loading: one safetensors file, with the structure as JSON in its metadata."""
+"""Saving and loading: one safetensors file, with the structure as JSON beside the arrays."""
 
 from __future__ import annotations
 
 import contextlib
 import json
 import os
-from collections.abc import Mapping
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Mapping
+from typing import Any, BinaryIO, TypeAlias
+
+import numpy as np
 
 import autograd as ag
-from nn import activations, init, layers, optim, schedules
+from nn import activations, init, layers, optim, schedules, tensor_file
 from nn.data import Batches
 from nn.encoding import Standardize
 from nn.history import History
@@ -20,7 +22,7 @@ from nn.train import Trainer
 
 Path: TypeAlias = str | os.PathLike[str]
 
-FORMAT, VERSION = "gradtable", 1
+FORMAT, VERSION = "gradtable", 2
 
 #: What files may name. These names, and the attributes of these classes, are the file format: an
 #: attribute added later needs a default on its class, which is what older files will get.
@@ -46,17 +48,16 @@ def save(thing: Any, path: Path, custom: Mapping[str, Any] | None = None) -> Non
     their `__name__`, which lambdas need. If saving fails, an older file at `path` is untouched.
     Of the ranks of a trainer with a communicator, only rank 0 writes.
     """
-    import safetensors.numpy
-
     if isinstance(thing, str | os.PathLike):
         raise TypeError("save takes the thing first and the path second")
     if any(isinstance(part, Trainer) and part.rank for _, part in parts(thing)):
         return
-    data, arrays = ag.to_data(thing, KNOWN, custom)
-    structure = json.dumps(data, separators=(",", ":"), allow_nan=False)
-    metadata = {"format": FORMAT, "version": str(VERSION), "structure": structure}
-    metadata["sha256"] = _checksum(structure, arrays)
-    write_atomically(path, safetensors.numpy.save(arrays, metadata))
+    data, arrays = ag.to_data(thing, KNOWN, custom, copy=False)
+    structure = json.dumps(data, separators=(",", ":"), allow_nan=False).encode()
+    # Among the arrays, because safetensors limits the size of its metadata.
+    arrays["structure"] = np.frombuffer(structure, np.uint8)
+    with _replacing(path) as file:
+        tensor_file.write(file, arrays, {"format": FORMAT, "version": str(VERSION)})
 
 
 def load(path: Path, custom: Any = None) -> Any:
@@ -65,33 +66,22 @@ def load(path: Path, custom: Any = None) -> Any:
     `custom` passes back your own functions and classes: a list, or a mapping from their names.
     """
     try:
-        structure, arrays = _read(path)
-        return ag.from_data(json.loads(structure), arrays, KNOWN, custom)
+        with open(os.fspath(path), "rb") as file:
+            metadata, arrays = tensor_file.read_header(file)
+            version = _version(metadata)
+            tensor_file.verify(metadata, arrays)
+            if version == 1:
+                data = json.loads(metadata.get("structure", ""))
+            else:
+                data = json.loads(arrays["structure"].read() if "structure" in arrays else "")
+            return ag.from_data(data, arrays, KNOWN, custom)
     except RecursionError:
         raise ValueError(f"cannot load {path}: its structure is nested too deeply") from None
     except ValueError as error:
         raise ValueError(f"cannot load {path}: {error}") from None
 
 
-def _read(path: Path) -> tuple[str, dict[str, ag.Array]]:
-    import safetensors
-
-    # For Python's own errors about missing files and permissions.
-    open(os.fspath(path), "rb").close()
-    try:
-        with safetensors.safe_open(path, framework="np", backend="pread") as file:
-            metadata = file.metadata() or {}
-            _check_format(metadata)
-            arrays = file.get_tensors()
-    except (safetensors.SafetensorError, TypeError, AttributeError) as error:
-        raise ValueError(f"it is truncated, damaged or no safetensors file ({error})") from None
-    structure = metadata.get("structure", "")
-    if metadata.get("sha256") != _checksum(structure, arrays):
-        raise ValueError("it is damaged: its checksum does not match its contents")
-    return structure, arrays
-
-
-def _check_format(metadata: Mapping[str, str]) -> None:
+def _version(metadata: Mapping[str, str]) -> int:
     if metadata.get("format") != FORMAT:
         raise ValueError("it is a safetensors file, but not one that nn.save wrote")
     version = metadata.get("version", "")
@@ -102,20 +92,17 @@ def _check_format(metadata: Mapping[str, str]) -> None:
             f"it has the newer format {version}, and this release reads formats up to {VERSION}: "
             "upgrade gradtable"
         )
-
-
-def _checksum(structure: str, arrays: Mapping[str, ag.Array]) -> str:
-    import hashlib
-
-    digest = hashlib.sha256(structure.encode())
-    for name, array in sorted(arrays.items()):
-        digest.update(json.dumps([name, array.dtype.name, array.shape]).encode())
-        digest.update(array.astype(array.dtype.newbyteorder("<"), copy=False).ravel().data)
-    return digest.hexdigest()
+    return int(version)
 
 
 def write_atomically(path: Path, contents: bytes) -> None:
-    # Not safetensors' own writer, whose files only their owner can read.
+    with _replacing(path) as file:
+        file.write(contents)
+
+
+@contextlib.contextmanager
+def _replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file to write, which takes the place of the one at `path` once it is whole."""
     target = os.path.realpath(path)  # a link keeps pointing at the file
     if os.path.exists(target) and not os.path.isfile(target):
         raise OSError(f"cannot save to {path}: it is not a regular file")
@@ -124,7 +111,7 @@ def write_atomically(path: Path, contents: bytes) -> None:
         with open(temporary, "xb") as file:
             if os.path.exists(target):
                 os.chmod(temporary, os.stat(target).st_mode)
-            file.write(contents)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         os.replace(temporary, target)

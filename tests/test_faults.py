@@ -85,6 +85,33 @@ def test_running_out_of_room_keeps_the_old_file_and_leaves_no_other(path):
     assert (nn.load(path), list(path.parent.iterdir())) == (["old"], [path])
 
 
+@pytest.mark.parametrize(
+    "making",
+    [
+        "np.ones((1000, 25_000)).T",
+        "ag.variable(np.broadcast_to(1.0, (25_000, 1001)))",  # its rows are padded
+        "ag.constant(np.broadcast_to(1.0, (1, 25_000_000)))",
+    ],
+)
+def test_200_mb_are_saved_and_loaded_with_100_mb_to_spare(making, path):
+    script = f"""
+        thing = {making}
+        cap_memory()
+        nn.save(thing, path)
+        try:
+            nn.load(path)
+        except MemoryError:
+            print("no room for two")
+        del thing
+        thing = nn.load(path)
+        array = getattr(thing, "storage", None)
+        array = getattr(thing, "value", thing) if array is None else array
+        print(array.min(), array.max(), array.nbytes // 10**6)
+    """
+    assert run(script, path) == ["no room for two", "1.0 1.0 200"]
+    path.unlink()
+
+
 def test_a_graph_100_000_deep_is_saved_and_loaded(path):
     x = y = ag.placeholder(())
     for _ in range(100_000):
@@ -98,7 +125,8 @@ def test_forged_model_files_are_read_or_refused_under_a_memory_cap(path):
     """The checksum is made to fit, so that absurd sizes reach the reader and the ops' rules."""
     script = f"""
         import re
-        structure, arrays = nn.storage._read({str(FIXTURE)!r})
+        with safetensors.safe_open({str(FIXTURE)!r}, "np") as file:
+            structure, arrays = file.metadata()["structure"], file.get_tensors()
         numbers = list(re.finditer(r"(?<=[\\[,:])\\d+(?=[\\],}}])", structure))
         absurd = ["-1", "1000000000", "1" + "0" * 30, "1e999", "[" * 900 + "]" * 900, "null"]
         rng = np.random.default_rng(0)
@@ -107,8 +135,8 @@ def test_forged_model_files_are_read_or_refused_under_a_memory_cap(path):
             start, end = numbers[rng.integers(len(numbers))].span()
             forged = structure[:start] + rng.choice(absurd) + structure[end:]
             metadata = dict(format="gradtable", version="1", structure=forged)
-            metadata["sha256"] = nn.storage._checksum(forged, arrays)
-            safetensors.numpy.save_file(arrays, path, metadata)
+            with open(path, "wb") as file:
+                nn.tensor_file.write(file, arrays, metadata)
             try:
                 nn.load(path)
                 print("read")

@@ -204,7 +204,7 @@ def root(value):
         (pickle.dumps(X), "no safetensors file"),
         (b"\xff" * 64, "no safetensors file"),
         (safetensors.numpy.save({"w": X}), "not one that nn.save wrote"),
-        (file_with("{}", version="2"), "newer format 2"),
+        (file_with("{}", version="3"), "newer format 3"),
         (file_with("{}", version="x"), "not a format version"),
         (file_with("{}", sha256="0"), "checksum"),
         (file_with("{"), "Expecting"),

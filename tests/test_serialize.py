@@ -93,7 +93,7 @@ def test_shared_nodes_are_written_once():
     x = y = ag.variable(1.0)
     for _ in range(100):
         y = y + y
-    assert len(ag.to_data([y, x, y])[0]["records"]) == 102
+    assert len(ag.to_data((y, x, y))[0]["records"]) == 102
     assert ag.evaluate(round_trip(y)) == 2.0**100
 
 
