@@ -66,4 +66,5 @@ def structure(tree: Any, describe: Callable[[Any], Hashable]) -> Hashable:
         return None if tree is None else describe(tree)
     if isinstance(tree, _SEQUENCES):
         return type(tree), *[structure(item, describe) for item in tree]
-    return dict, *[(key, structure(item, describe)) for key, item in tree.items()]
+    # With the keys' types, because 1, 1.0 and True are equal.
+    return dict, *[(key, type(key), structure(item, describe)) for key, item in tree.items()]

@@ -243,13 +243,13 @@ def test_jit_static_arguments_by_position_or_name():
         assert [jitted(2.0, 2), jitted(2.0, 3), jitted(2.0, count=4)] == [3, 7, 15]
 
 
-def test_jit_freezes_arrays_and_reads_variables():
+def test_jit_follows_arrays_and_variables():
     array, v = np.ones(2), ag.variable(1.0)
     inner = ag.jit(lambda x: x * v)
     f = ag.jit(lambda x: x * array + inner(np.ones(2)))
     assert f(np.ones(2)).tolist() == inner(np.full(2, 2.0)).tolist() == [2, 2]
     array[:], v.value = 100, 5
-    assert f(np.ones(2)).tolist() == [6, 6]
+    assert f(np.ones(2)).tolist() == [105, 105]
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, ag.jit], ids=["bare", "jit"])

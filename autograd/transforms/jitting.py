@@ -1,105 +1,139 @@
-"""jit: a Python function traced once for each signature, and run as compiled code."""
+"""jit: a Python function run as compiled code, and traced again when what it reads changes."""
 
 from __future__ import annotations
 
 import functools
-import inspect
+import pkgutil
+import types
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from autograd import trees
-from autograd.arrays import as_array
 from autograd.function import Function, function
 from autograd.graph import Node, topological_order
 from autograd.leaves import Placeholder
-from autograd.transforms.tracing import Trace, as_nodes, tracing
+from autograd.transforms import signatures
+from autograd.transforms.integers import IntegerCheck
+from autograd.transforms.signatures import Static, is_traced
+from autograd.transforms.snapshot import Snapshot
+from autograd.transforms.tracing import Trace, as_argument, as_nodes, tracing
 
 _MOST_SIGNATURES = 256
 
 
-class _Static:
-    """An argument that is passed to the function as it is, and so belongs to the signature."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-
-def _is_traced(leaf: Any) -> bool:
-    return type(leaf) in (int, float) or hasattr(leaf, "__array__")
-
-
-def _describe(fed: list[Any], leaf: Any) -> Any:
-    """A leaf's part of the signature. If it is traced, it is also added to `fed`."""
-    kind = type(leaf)
-    if kind is np.ndarray:
-        fed.append(leaf)
-        return leaf.shape, leaf.dtype
-    if kind is float or kind is int:
-        fed.append(leaf)
-        return kind
-    if kind is _Static:
-        return trees.structure(leaf.value, _by_value)
-    if isinstance(leaf, Node):
-        return Node
-    return (
-        _describe(fed, as_array(leaf, what="an argument")) if _is_traced(leaf) else _by_value(leaf)
-    )
-
-
-def _by_value(value: Any) -> Hashable:
-    if isinstance(value, Node) or not isinstance(value, Hashable):
-        raise TypeError(
-            f"jit's arguments are arrays, numbers, containers of them, or static values that can "
-            f"be hashed; not {value!r:.200}"
-        )
-    return type(value), value
+class _Traced(NamedTuple):
+    function: Function  # takes the traced leaves of the arguments
+    snapshot: Snapshot
+    integers: IntegerCheck
+    untraced: Any  # the other leaves, whose ids the signature may hold
 
 
 def _placeholder_for(leaf: Any) -> Placeholder:
-    array = as_array(leaf, what="an argument")
+    array = as_argument(leaf)
     node = Placeholder(array.shape, array.dtype, None)
     node.weak = type(leaf) in (int, float)
     return node
 
 
-def _compiled(f: Callable[..., Any], given: Any) -> Function | None:
-    """`f` compiled for arguments like these, taking their traced leaves.
+def _passed(leaf: Any) -> Any:
+    return leaf.value if isinstance(leaf, Static) else leaf
+
+
+def _traced(f: Callable[..., Any], given: Any) -> _Traced | None:
+    """`f` traced for arguments like these.
 
     None if `f` must stay a graph, because a node comes in or it uses a placeholder of its own.
     """
     leaves = trees.leaves(given)
     if any(isinstance(leaf, Node) for leaf in leaves):
         return None
-    inputs = {i: _placeholder_for(leaf) for i, leaf in enumerate(leaves) if _is_traced(leaf)}
-    passed = [x.value if isinstance(x, _Static) else inputs.get(i, x) for i, x in enumerate(leaves)]
-    outputs = as_nodes(Trace().call(f, *trees.with_leaves(given, passed)))
-    used = {node for node in topological_order(outputs) if isinstance(node, Placeholder)}
-    if not used <= set(inputs.values()):
+    inputs = {i: _placeholder_for(leaf) for i, leaf in enumerate(leaves) if is_traced(leaf)}
+    passed = [inputs.get(i, _passed(x)) for i, x in enumerate(leaves)]
+    untraced = trees.with_leaves(given, [None if i in inputs else x for i, x in enumerate(passed)])
+    snapshot = Snapshot(f, *untraced[0], *untraced[1].values())
+    outputs = snapshot.trace(lambda: as_nodes(Trace().call(f, *trees.with_leaves(given, passed))))
+    order, fed = topological_order(outputs), list(inputs.values())
+    if not {node for node in order if isinstance(node, Placeholder)} <= set(fed):
         return None
-    return function(list(inputs.values()), outputs)
+    return _Traced(function(fed, outputs), snapshot, IntegerCheck(fed, order), untraced)
 
 
-def _static_keys(f: Callable[..., Any], numbers: Any, names: Any) -> set[int | str]:
-    """The positions and names of the static parameters, however each was given."""
-    keys = {
-        key
-        for some in (numbers, names)
-        for key in ([some] if isinstance(some, int | str) else some)
-    }
-    for position, parameter in enumerate(inspect.signature(f).parameters.values() if keys else ()):
-        if parameter.kind == parameter.POSITIONAL_OR_KEYWORD and keys & {position, parameter.name}:
-            keys |= {position, parameter.name}
-    return keys
+class Jitted:
+    """What `jit` returns. Threads share it without a lock: two may trace, and either is kept."""
 
+    # In slots, which `functools.wraps` does not copy to a wrapper.
+    __slots__ = ("__dict__", "__weakref__", "_latest", "_static", "_traces")
+    __wrapped__: Callable[..., Any]
 
-def _marked(static: set[int | str], arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    count = len(arguments)
-    return (
-        [_Static(x) if {i, i - count} & static else x for i, x in enumerate(arguments)],
-        {name: _Static(x) if name in static else x for name, x in options.items()},
-    )
+    def __init__(self, f: Callable[..., Any], static: set[int | str]) -> None:
+        functools.update_wrapper(self, f, updated=())
+        self._static = static
+        self._traces: dict[Hashable, _Traced] = {}
+        # A short cut: the check and the call of the last trace that took plain arrays alone.
+        self._latest: tuple[Any, Any] = None, None
+
+    def __call__(self, /, *arguments: Any, **options: Any) -> Any:
+        if tracing.get():  # an enclosing transform needs the whole graph
+            return self.__wrapped__(*arguments, **options)
+        holds, call_again = self._latest
+        if (
+            call_again
+            and not options
+            and (holds is None or holds())
+            and (result := call_again(arguments)) is not NotImplemented
+        ):
+            return result
+
+        static = self._static
+        given = signatures.marked(static, arguments, options) if static else (arguments, options)
+        trace, fed = self._trace_for(given)
+        if trace and trace.integers.needed and not trace.integers.passes(fed):
+            trace, fed = self._trace_for(signatures.with_static_numbers(given))
+        if trace is None:
+            return self.__wrapped__(*arguments, **options)
+        if not (static or options) and all(type(x) is np.ndarray for x in arguments):
+            holds = None if trace.snapshot.empty else trace.snapshot.holds
+            self._latest = holds, trace.function.call_again
+        else:
+            self._latest = None, None
+        return trace.function(*fed)
+
+    def _trace_for(self, given: Any) -> tuple[_Traced | None, list[Any]]:
+        """A trace that is up to date, and the leaves to feed it."""
+        fed: list[Any] = []
+        signature = trees.structure(given, functools.partial(signatures.describe, fed))
+        trace = self._traces.get(signature)
+        if trace and trace.snapshot.holds():
+            return trace, fed
+        if trace:  # what has changed may have outdated others, and they hold its old values
+            self._traces = {k: t for k, t in self._traces.copy().items() if t.snapshot.holds()}
+        if trace := _traced(self.__wrapped__, given):
+            if len(self._traces) >= _MOST_SIGNATURES:
+                self._traces.clear()
+            self._traces[signature] = trace
+        return trace, fed
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        f = self.__wrapped__
+        name = vars(self).get("__qualname__")
+        try:
+            decorates = pkgutil.resolve_name(f"{self.__module__}:{name}") is self
+        except (AttributeError, ImportError, ValueError):
+            decorates = False
+        if decorates and self.__module__ != "__main__":
+            return name
+        if decorates:
+            # pickle finds `f` by its name, which now means this object. cloudpickle sends its code.
+            f.__qualname__ = f"{name}.__wrapped__"
+        return Jitted, (f, self._static)
+
+    def __repr__(self) -> str:
+        return f"jit({self.__wrapped__!r})"
 
 
 def jit(
@@ -109,36 +143,9 @@ def jit(
 ) -> Callable[..., Any]:
     """`f`, traced and compiled once for each combination of shapes, dtypes and static values.
 
-    Arrays that `f` closes over are frozen at that moment; variables are read on every call.
-    Booleans, strings and other objects are static, as are the arguments named here.
+    It is traced again when something that it reads has changed: see `Snapshot`. Booleans, strings
+    and other objects are static, as are the arguments named here.
     """
-    static = _static_keys(f, static_argnums, static_argnames)
-    compiled: dict[Hashable, Function] = {}
-    latest: Function | None = None  # a short cut: the last function that took plain arrays alone
-
-    @functools.wraps(f)
-    def jitted(*arguments: Any, **options: Any) -> Any:
-        nonlocal latest
-        if tracing.get():  # an enclosing transform needs the whole graph
-            return f(*arguments, **options)
-        if (
-            latest
-            and not options
-            and (result := latest.call_again(arguments)) is not NotImplemented
-        ):
-            return result
-
-        given = _marked(static, arguments, options) if static else (arguments, options)
-        fed: list[Any] = []
-        signature = trees.structure(given, functools.partial(_describe, fed))
-        if (known := compiled.get(signature)) is None:
-            if (known := _compiled(f, given)) is None:
-                return f(*arguments, **options)
-            if len(compiled) >= _MOST_SIGNATURES:
-                compiled.clear()
-            compiled[signature] = known
-        plain = not (static or options) and all(type(x) is np.ndarray for x in arguments)
-        latest = known if plain else None
-        return known(*fed)
-
-    return jitted
+    if not callable(f):
+        raise TypeError(f"jit takes a function, not {f!r:.80}")
+    return Jitted(f, signatures.static_keys(f, static_argnums, static_argnames))

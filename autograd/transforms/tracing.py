@@ -6,6 +6,8 @@ from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
+import numpy as np
+
 from autograd import trees
 from autograd.arrays import FLOAT64, Array, as_array
 from autograd.fingerprint import fingerprint
@@ -37,7 +39,7 @@ class Trace:
         if isinstance(value, Node):
             widen = floating and value.dtype.kind != "f"
             return cast(value, FLOAT64) if widen else identity(value)
-        array = as_array(value, what="an argument")
+        array = as_argument(value)
         if floating and array.dtype.kind != "f":
             array = array.astype(FLOAT64)
         node = Placeholder(array.shape, array.dtype, None)
@@ -86,6 +88,21 @@ class Trace:
             _programs[recipe, key] = entry
         arrays = [x.value if isinstance(x, Constant) else self.values[x] for x in leaves]  # type: ignore[index]
         return trees.with_leaves(entry[0], entry[1].run(arrays))
+
+
+def as_argument(value: Any) -> Array:
+    """An argument as an array. A node stands in for it, so it must mean what an array means."""
+    if type(value) is not np.ndarray and hasattr(value, "to_numpy"):
+        raise TypeError(
+            f"an argument is a {type(value).__name__}, but the function would get it without its "
+            "labels, and with NumPy's meaning of mean, std and the like. Pass its .to_numpy()"
+        )
+    if isinstance(value, np.matrix):
+        raise TypeError(
+            "an argument is an np.matrix, but the function would get it with an array's meaning "
+            "of * and **. Pass np.asarray(matrix), and multiply with @"
+        )
+    return as_array(value, what="an argument")
 
 
 def as_nodes(tree: Any) -> Any:
