@@ -6,7 +6,7 @@ import enum
 import functools
 import pickle
 import types
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pytest
@@ -197,6 +197,14 @@ def test_attributes_are_kept_wherever_a_class_puts_them(model, path):
     loaded = reloaded(model, path, [type(model)])
     assert_array_equal(ag.evaluate(loaded(X)), ag.evaluate(model(X)), strict=True)
     assert not hasattr(loaded, "unset")
+
+
+class Typed(Holder, Generic[TypeVar("T")]):
+    pass
+
+
+def test_a_generic_module_is_saved(path):
+    assert reloaded(Typed[int](2), path, [Typed]).held == 2
 
 
 class Parameter(ag.Variable):

@@ -206,6 +206,7 @@ class _Writer:
     def _object(self, thing: Any, depth: int) -> int:
         if id(thing) not in self._places:
             kind, attributes = type(thing), dict(vars(thing))
+            attributes.pop("__orig_class__", None)  # `typing` notes there what `Own[int]()` named
             if isinstance(thing, list | tuple | dict | set | str | int | float):
                 raise TypeError(f"cannot save a {kind.__name__}: keep its items in an attribute")
             for name, slot in self._names.slots(kind).items():
