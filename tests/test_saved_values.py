@@ -287,7 +287,11 @@ class WithClassVariable(Holder):
 
 def test_a_variable_that_only_a_function_holds_is_not_lost_unnoticed(path):
     own = [ag.variable(1.0, name="scale")]
-    for loss in (loss_of_a_global, lambda o, y: scaled_loss(o, y, own[0])):
+    for loss in (
+        loss_of_a_global,
+        ag.jit(loss_of_a_global),
+        lambda o, y: scaled_loss(o, y, own[0]),
+    ):
         trainer = nn.Trainer(nn.Dense(3, 3, seed=0), loss)
         trainer.fit(X, X)
         with pytest.raises(ValueError, match=r"lose the trainable .*'scale'.*functools.partial"):

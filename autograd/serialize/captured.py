@@ -44,6 +44,8 @@ def _parts(thing: Any, names: Names, namespace: str | None) -> Iterator[Any]:
         yield from _class_parts(thing) if thing.__module__ == namespace else ()
     elif isinstance(thing, names.classes) or type(thing).__module__ == namespace:
         yield from (type(thing), *getattr(thing, "__dict__", {}).values())
+    elif callable(thing):  # a jitted or a cached function
+        yield getattr(thing, "__dict__", {}).get("__wrapped__")
 
 
 def _class_parts(kind: type) -> Iterator[Any]:
