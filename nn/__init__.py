@@ -14,7 +14,6 @@ from nn.growth import grow, widen
 from nn.history import History
 from nn.layers import Dense, Dropout, LayerNorm, RadialBasis
 from nn.losses import (
-    accuracy,
     binary_cross_entropy,
     cross_entropy,
     gaussian_nll,
@@ -25,6 +24,7 @@ from nn.losses import (
     mae,
     mse,
 )
+from nn.metrics import accuracy
 from nn.mixture import GaussianMixture, mixture_nll
 from nn.models import MLP, Sequential
 from nn.module import Module

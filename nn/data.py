@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import autograd as ag
+from nn import tables
+from nn.mapped import Converted, Rows, as_rows, blocks, is_mapped
 from nn.module import Module
-
-_BLOCK_ENTRIES = 2**18  # few enough to stay in cache, and to keep a memmap out of memory
 
 
 class Data(NamedTuple):
     """Inputs, targets and optional weights, with equal numbers of rows."""
 
-    x: ag.Array
-    y: ag.Array
+    x: Rows
+    y: Rows
     weights: ag.Array | None
 
     @property
-    def arrays(self) -> tuple[ag.Array, ...]:
+    def arrays(self) -> tuple[Rows, ...]:
         return (self.x, self.y) if self.weights is None else (self.x, self.y, self.weights)
 
     def rows(self, numbers: ag.Array) -> Data:
@@ -39,6 +40,9 @@ def checked_data(
 ) -> Data:
     """The user's arrays, ready to feed. Errors call them "x", "y" and so on, followed by `of`."""
     model.check_columns(x)
+    target_columns = tables.column_names(y)
+    tables.check_column_order(target_columns, model.target_columns, f"y{of}")
+    tables.check_row_order({f"x{of}": x, "y": y, "the weights": weights})
     dtype = model.dtype or np.dtype("float64")
     inputs, targets = finite_rows(x, dtype, f"x{of}"), finite_rows(y, dtype, f"y{of}")
     if len(inputs) != len(targets):
@@ -48,17 +52,21 @@ def checked_data(
         if len(weights) != len(inputs):
             raise ValueError(f"x{of} has {len(inputs)} rows, but there are {len(weights)} weights")
     if class_weights is not None:
-        by_class = _weights_by_class(targets, class_weights)
+        by_class = _weights_by_class(targets, class_weights, target_columns)
         weights = by_class if weights is None else weights * by_class
     # A memmap may not fit in memory, so its batches are cast in the graph instead.
-    inputs = np.ascontiguousarray(inputs, None if isinstance(x, np.memmap) else dtype)
-    return Data(inputs, np.ascontiguousarray(targets), weights)
+    if not is_mapped(x):
+        inputs = np.ascontiguousarray(inputs, dtype)
+    # One column is no larger than an epoch's order, and spares a file that is only read by rows.
+    if not isinstance(targets, Converted) or len(targets.shape) == 1:
+        targets = np.ascontiguousarray(targets)
+    return Data(inputs, targets, weights)
 
 
-def finite_rows(value: Any, dtype: Any, what: str) -> ag.Array:
+def finite_rows(value: Any, dtype: Any, what: str) -> Rows:
     """`value` as an array of one or more rows, all of whose entries are finite in `dtype`."""
-    array = ag.as_array(value, what=what)
-    if not array.ndim or not len(array):
+    array = as_rows(value, what)
+    if not array.shape or not len(array):
         raise ValueError(f"{what} has no rows: its shape is {array.shape}")
     for start, block in blocks(array) if array.dtype.kind == "f" else ():
         with np.errstate(over="ignore"):
@@ -74,14 +82,8 @@ def finite_rows(value: Any, dtype: Any, what: str) -> ag.Array:
     return array
 
 
-def blocks(array: ag.Array, entries: int = _BLOCK_ENTRIES) -> Iterator[tuple[int, ag.Array]]:
-    """`array` in runs of rows, each with the number of its first row."""
-    rows = max(1, entries // max(1, array[0].size))
-    return ((start, array[start : start + rows]) for start in range(0, len(array), rows))
-
-
 def checked_weights(value: Any, what: str) -> ag.Array:
-    weights = finite_rows(value, "float32", what).astype(np.float64)
+    weights = np.array(finite_rows(value, "float32", what), np.float64)
     if weights.ndim != 1:
         raise ValueError(f"{what} must be a vector, but has the shape {weights.shape}")
     if weights.min() < 0:
@@ -89,26 +91,41 @@ def checked_weights(value: Any, what: str) -> ag.Array:
     return weights
 
 
-def _weights_by_class(targets: ag.Array, class_weights: Any) -> ag.Array:
+def _weights_by_class(targets: Rows, class_weights: Any, columns: tables.Names | None) -> ag.Array:
     """Each row's weight, from a weight for each class. A mapping leaves other classes at 1."""
-    rows = targets.reshape(len(targets), -1)
-    if isinstance(class_weights, Mapping):
-        labels, given = list(class_weights), list(class_weights.values())
-        if not all(isinstance(label, int | np.integer) and label >= 0 for label in labels):
-            raise ValueError(f"the keys of class_weights are labels from 0 up, not {labels}")
-        change = checked_weights(given, "class_weights") - 1
-        shares = rows == labels if rows.shape[1] == 1 else rows[:, labels]
-        return np.asarray(1 + shares @ change)
-    table = checked_weights(class_weights, "class_weights")
-    if rows.shape[1] == 1:
-        known = np.isin(rows[:, 0], np.arange(len(table)))
+    by_label = tables.weights_by_label(class_weights, columns)
+    classes = math.prod(targets.shape[1:])
+    if classes == 1:
+        labels = np.ravel(targets)
+        if by_label is not None:
+            return _looked_up(labels, by_label)
+        table = checked_weights(class_weights, "class_weights")
+        known = np.isin(labels, np.arange(len(table)))
         if not known.all():
             row = known.argmin()
-            raise ValueError(f"class_weights has no entry for label {rows[row, 0]}, in row {row}")
-        return np.asarray(table[rows[:, 0].astype(int)])
-    if rows.shape[1] != len(table):
-        raise ValueError(f"class_weights has {len(table)} entries for {rows.shape[1]} classes")
-    return np.asarray(rows @ table)
+            raise ValueError(f"class_weights has no entry for label {labels[row]}, in row {row}")
+        return np.asarray(table[labels.astype(int)])
+    listed = class_weights if by_label is None else tables.weight_table(by_label, classes)
+    table = checked_weights(listed, "class_weights")
+    if len(table) != classes:
+        raise ValueError(f"class_weights has {len(table)} entries for {classes} classes")
+    return np.concatenate(
+        [_of_rows(block.reshape(-1, classes), table) for _, block in blocks(targets)]
+    )
+
+
+def _looked_up(labels: ag.Array, by_label: dict[int, Any]) -> ag.Array:
+    distinct, places = np.unique(labels, return_inverse=True)
+    checked_weights(list(by_label.values()), "class_weights")
+    return np.array([by_label.get(label, 1) for label in distinct.tolist()], np.float64)[places]
+
+
+def _of_rows(shares: ag.Array, table: ag.Array) -> ag.Array:
+    """The mean weight of each row's classes. A row with no label at all keeps the weight 1."""
+    totals = shares.sum(axis=1, dtype=np.float64)
+    return np.asarray(
+        np.divide(shares @ table, totals, out=np.ones(len(shares)), where=totals != 0)
+    )
 
 
 class Batches:

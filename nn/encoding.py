@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 import autograd as ag
-from nn.data import blocks, finite_rows
+from nn.data import finite_rows
 from nn.layers import check_width
-from nn.module import Module, column_names
+from nn.mapped import Rows, blocks
+from nn.module import Module
+from nn.tables import column_names
 
 
 def one_hot(values: Any, categories: Any = None, dtype: DTypeLike = "float32") -> ag.Array:
@@ -69,18 +73,23 @@ def _distinct(values: list[Any]) -> list[Any]:
 class Standardize(Module):
     """Shifts and scales each column so that `data` has mean 0 and standard deviation 1.
 
-    As a model's first layer, it is saved with the model. A constant column is only shifted.
+    As a model's first layer, it is saved with the model. A column that is constant, or differs
+    only by rounding, is only shifted.
     """
 
     def __init__(self, data: Any) -> None:
         array = finite_rows(data, "float64", "the data")
-        mean = array.mean(axis=0, dtype=np.float64)
-        squares = sum(((block - mean) ** 2).sum(axis=0) for _, block in blocks(array))
-        constant = array.min(axis=0) == array.max(axis=0)
+        mean, spread, largest = _moments(array)
+        given = data.dtypes if hasattr(data, "columns") else [array.dtype]
+        rounding = np.squeeze([_rounding(dtype) for dtype in given])
+        scale = np.where(spread <= 2 * rounding * np.abs(mean), 1, spread)
+        if (largest / 2 + np.abs(mean) / 2 > np.finfo("float64").max / 2).any():
+            raise ValueError("the data is too large to be centred in float64: scale it down first")
         # Wide data stays wide until it is centred: float32 could not tell timestamps apart.
         dtype = np.promote_types(array.dtype, np.float32)
-        self.mean = ag.constant(np.where(constant, array[0], mean), dtype, "mean")
-        scale = np.where(constant, 1, np.sqrt(squares / len(array)))
+        if (largest > np.finfo(dtype).max / 2).any() or (scale < np.finfo(dtype).tiny).any():
+            dtype = np.dtype("float64")
+        self.mean = ag.constant(mean, dtype, "mean")
         self.scale = ag.constant(scale, dtype, "scale")
         self.columns = column_names(data)
 
@@ -91,7 +100,30 @@ class Standardize(Module):
 
     def inverse(self, standardized: Any) -> Any:
         """An array or a node back in the data's units: for targets that were standardised."""
+        self.check_columns(standardized)
         return standardized * self.scale.value + self.mean.value
 
     def __repr__(self) -> str:
         return f"Standardize({self.mean.value.size} columns)"
+
+
+def _moments(array: Rows) -> tuple[ag.Array, ag.Array, ag.Array]:
+    """Each column's mean, standard deviation and largest magnitude, a block of rows at a time."""
+
+    def wide_blocks() -> Iterator[ag.Array]:
+        return (np.array(block, np.float64, order="C") for _, block in blocks(array))
+
+    largest = functools.reduce(np.maximum, (abs(block).max(axis=0) for block in wide_blocks()))
+    # In units of a power of two near the largest, no sum or square overflows or vanishes.
+    unit = np.ldexp(1.0, np.frexp(largest)[1] - 1)
+    first = array[:1][0] / unit  # sums of the distances from it are exact for a constant column
+    mean = first + sum((block / unit - first).sum(axis=0) for block in wide_blocks()) / len(array)
+    squares = sum(((block / unit - mean) ** 2).sum(axis=0) for block in wide_blocks())
+    return mean * unit, np.sqrt(squares / len(array)) * unit, largest
+
+
+def _rounding(dtype: Any) -> float:
+    """The relative error of a value of this type, which may be one of pandas'."""
+    if dtype.kind != "f":
+        return 0.0
+    return float(np.finfo("float32" if dtype.itemsize < 8 else "float64").eps)

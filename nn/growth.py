@@ -11,6 +11,7 @@ import autograd as ag
 from nn import checks
 from nn.data import Data, checked_data
 from nn.layers import Dense, RadialBasis
+from nn.mapped import Converted, as_rows
 from nn.models import Sequential
 from nn.module import Module, parts
 from nn.scoring import apply_loss
@@ -41,7 +42,8 @@ def widen(
     else:
         fresh = RadialBasis(inputs, size, seed=rng)
     if x is not None:
-        examples = ag.as_array(x, what="x")
+        model.check_columns(x)
+        examples = x if isinstance(x, Converted) else as_rows(x, "x")
         reaching = ag.as_node(examples[rng.integers(len(examples), size=256)])
         for earlier in model.layers[:layer]:
             reaching = (

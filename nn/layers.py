@@ -125,7 +125,14 @@ class LayerNorm(Module):
 
     def forward(self, x: ag.Node, training: bool | None) -> ag.Node:
         check_width(x, len(self.scale), self)
-        centred = x - ag.mean(x, axis=-1, keepdims=True)
+        # A row whose squares could overflow is shrunk first. It stays so large that eps is nothing
+        # beside its variance. Other rows are multiplied by powers of two, which changes no digit.
+        reach = 2.0 ** (np.finfo(x.dtype).maxexp // 4)
+        peak = ag.max(abs(ag.stop_gradient(x)), axis=-1, keepdims=True)
+        shrink = reach / ag.maximum(peak, reach)
+        headroom = 2.0 ** len(self.scale).bit_length()  # or the sum in the mean could overflow
+        mean = ag.mean(x * (1 / headroom), axis=-1, keepdims=True) * headroom
+        centred = x * shrink - mean * shrink
         variance = ag.mean(centred * centred, axis=-1, keepdims=True)
         return centred * (1 / ag.sqrt(variance + self.eps)) * self.scale + self.bias
 

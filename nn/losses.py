@@ -1,4 +1,4 @@
-"""Losses and metrics: functions of (output, target) that give a scalar node.
+"""Losses: functions of (output, target) that give a scalar node.
 
 With `weights`, one for each row, a loss is the weighted mean over the rows.
 """
@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import autograd as ag
-from nn import checks
+from nn import checks, outputs, tables
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
@@ -45,15 +45,53 @@ def huber(output: Any, target: Any, weights: Any = None, *, delta: float = 1.0) 
 def binary_cross_entropy(
     logits: Any, target: Any, weights: Any = None, *, label_smoothing: float = 0.0
 ) -> ag.Node:
-    """The loss of sigmoid units: softplus((1 - 2y) z) for a target y of 0 or 1."""
-    logits, target = paired(logits, target)
+    """The loss of sigmoid units: softplus((1 - 2y) z) for a target y of 0 or 1.
+
+    An output that has been through a sigmoid already does not go through another.
+    """
+    output, target = paired(logits, target)
     message = "a target of binary_cross_entropy must be between 0 and 1, not {}"
     target = ag.require(target, (target >= 0) & (target <= 1), message, target)
     if smoothing := checks.number(label_smoothing, "label_smoothing", below=1):
         target = target * (1 - smoothing) + smoothing / 2
     # Two terms, because softplus(z) - y z would cancel away the loss of a confident unit.
-    losses = _weighted(target, ag.softplus(-logits)) + _weighted(1 - target, ag.softplus(logits))
-    return average(losses, weights)
+    if_yes, if_no = _label_surprises(output)
+    return average(_weighted(target, if_yes) + _weighted(1 - target, if_no), weights)
+
+
+def _label_surprises(output: ag.Node) -> tuple[ag.Node, ag.Node]:
+    """Minus the logs of the probabilities of yes and of no."""
+    kind, logits, _ = outputs.read(output)
+    if kind not in outputs.FROM_LOGITS:
+        logits = output
+    elif kind in outputs.CLASSES:
+        raise ValueError(
+            f"binary_cross_entropy is for separate labels, but {output} is {kind}, as after a "
+            "softmax: use cross_entropy, or leave the softmax out"
+        )
+    if logits is not None:
+        return ag.softplus(-logits), ag.softplus(logits)
+    yes = _checked_probabilities(output)
+    return -ag.log(yes), -ag.log1p(-yes)
+
+
+def _class_surprises(output: ag.Node) -> ag.Node:
+    """Minus the log of each class's probability."""
+    kind, logits, _ = outputs.read(output)
+    if kind in outputs.FROM_LOGITS and kind in outputs.LABELS:
+        raise ValueError(
+            f"cross_entropy is for classes that exclude each other, but {output} is {kind}, as "
+            "after a sigmoid: use binary_cross_entropy, or leave the sigmoid out"
+        )
+    if logits is None and kind == outputs.CLASS_PROBABILITIES:
+        return -ag.log(_checked_probabilities(output))
+    return -ag.log_softmax(output if logits is None else logits)
+
+
+def _checked_probabilities(output: ag.Node) -> ag.Node:
+    shares = outputs.as_probabilities(output)
+    message = "the output is read as probabilities, but holds {}: is there dropout after them?"
+    return ag.require(shares, ~((shares < 0) | (shares > 1)), message, shares)
 
 
 @ag.scope("cross_entropy")
@@ -67,22 +105,28 @@ def cross_entropy(
 ) -> ag.Node:
     """The loss of a softmax, logsumexp(z) - z[y], for integer labels or rows of probabilities.
 
-    `class_weights` scales each class's term. With labels, the mean is then taken over the
-    weights of the labels in the batch; with probabilities, over the rows.
+    `class_weights` scales each class's term, and the mean is then taken over the weights of the
+    batch's targets. An output that has been through a softmax already does not go through another.
     """
-    logits, target = _as_output(logits), ag.as_node(target)
+    tables.check_alignment(logits, target)
+    by_label = tables.weights_by_label(class_weights, tables.column_names(target))
+    logits, target = as_output(logits), ag.as_node(target)
     if logits.shape[-1:] in [(), (1,)] or logits.shape == (None,):
         raise ag.ShapeError(
             f"cross_entropy needs a column for each class, but was given {logits}: "
             "for a single output unit, use binary_cross_entropy"
         )
-    surprises = -ag.log_softmax(logits)
+    surprises = _class_surprises(logits)
+    if by_label is not None:
+        if logits.shape[-1] is None:
+            raise ag.ShapeError(f"class_weights by label need a known number of classes: {logits}")
+        class_weights = tables.weight_table(by_label, logits.shape[-1])
     if class_weights is not None:
         class_weights = _checked_weights(class_weights, logits.shape[-1], "class", logits.dtype)
         surprises = surprises * class_weights
     counts = None
-    if _holds_labels(target, logits):
-        chosen = _is_label(target, logits)
+    if holds_labels(target, logits):
+        chosen = is_label(target, logits)
         losses = ag.sum(ag.where(chosen, surprises, 0), axis=-1)
         if class_weights is not None:
             counts = ag.sum(ag.where(chosen, class_weights, 0), axis=-1)
@@ -90,6 +134,8 @@ def cross_entropy(
         target = paired(logits, target)[1]
         target = ag.require(target, target >= 0, "a probability cannot be {}", target)
         losses = ag.sum(_weighted(target, surprises), axis=-1)
+        if class_weights is not None:
+            counts = ag.sum(target * class_weights, axis=-1)
     if smoothing := checks.number(label_smoothing, "label_smoothing", below=1):
         losses = (1 - smoothing) * losses + smoothing * ag.mean(surprises, axis=-1)
     loss = average(losses, weights)
@@ -111,7 +157,7 @@ def gaussian_nll(
 
 def gaussian_parameters(output: Any, min_std: float = 1e-3) -> tuple[ag.Node, ag.Node]:
     """The means (the first half of the columns) and standard deviations in `output`."""
-    output = _as_output(output)
+    output = as_output(output)
     columns = output.shape[-1] if output.shape else None
     if columns is None or columns % 2:
         raise ag.ShapeError(f"{output} must have two columns for each target: a mean and a spread")
@@ -127,21 +173,6 @@ def gaussian_surprise(x: ag.Node, mean: ag.Node, std: ag.Node) -> ag.Node:
     """Minus the log of the normal density, entry by entry."""
     z = (x - mean) / std
     return 0.5 * z * z + ag.log(std) + HALF_LOG_TWO_PI
-
-
-@ag.scope("accuracy")
-def accuracy(logits: Any, target: Any, weights: Any = None) -> ag.Node:
-    """The share of rows whose largest output is their class. One output is read by its sign."""
-    logits, target = _as_output(logits), ag.as_node(target)
-    if logits.ndim < 2 or logits.shape[-1] == 1:
-        logits, target = paired(logits, target)
-        right = ag.where(target > 0.5, logits > 0, logits <= 0)  # a NaN is neither
-    else:
-        if not _holds_labels(target, logits):
-            target = ag.argmax(paired(logits, target)[1], axis=-1)
-        predicted = ag.argmax(logits, axis=-1, keepdims=True) == ag.positions_along(logits, -1)
-        right = ag.any(predicted & ~ag.isnan(logits) & _is_label(target, logits), axis=-1)
-    return average(ag.cast(right, "float64"), weights)
 
 
 @ag.scope("l1_penalty")
@@ -167,7 +198,8 @@ def _total(size: Callable[[ag.Node], ag.Node], variables: Any) -> ag.Node:
 
 def paired(output: Any, target: Any) -> tuple[ag.Node, ag.Node]:
     """Both as nodes of the output's shape and dtype. A column pairs with a vector."""
-    output = _as_output(output)
+    tables.check_alignment(output, target)
+    output = as_output(output)
     given = target = ag.cast(target, output.dtype)
     if output.ndim == target.ndim + 1 and output.shape[-1] == 1:
         target = ag.expand_dims(target, -1)
@@ -218,16 +250,16 @@ def _ratio(total: ag.Node, weight: ag.Node) -> ag.Node:
     return total / ag.where(weight == 0, 1, weight)
 
 
-def _as_output(output: Any) -> ag.Node:
+def as_output(output: Any) -> ag.Node:
     node = ag.as_node(output)
     return node if node.dtype.kind == "f" else ag.cast(node, "float64")
 
 
-def _holds_labels(target: ag.Node, logits: ag.Node) -> bool:
+def holds_labels(target: ag.Node, logits: ag.Node) -> bool:
     return target.ndim < logits.ndim or target.shape[-1] == 1
 
 
-def _is_label(labels: ag.Node, logits: ag.Node) -> ag.Node:
+def is_label(labels: ag.Node, logits: ag.Node) -> ag.Node:
     """Where each row of `logits` has its label. A comparison fuses; a gather would not."""
     rows = logits.shape[:-1]
     if not (_fits(labels, rows) or _fits(labels, (*rows, 1))):

@@ -8,6 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 import autograd as ag
+from nn import checks, outputs
+from nn.mapped import BLOCK_ENTRIES, as_rows, blocks, is_mapped
+from nn.tables import Names, as_names, column_names, columns_differ
 
 
 class Module:
@@ -17,18 +20,37 @@ class Module:
     __slots__ = ("__dict__", "__weakref__", "_predictors")
     _predictors: tuple[Structure, dict[Any, ag.Function]]
 
-    #: The column names of the table that the model was trained on, if it had any.
-    columns: tuple[str, ...] | None = None
+    #: The column names of the inputs and targets that the model was trained on, if they had any.
+    columns: Names | None = None
+    target_columns: Names | None = None
+    #: The `output_kind` that the user has set, and the one that the last training showed.
+    given_kind: str | None = None
+    trained_kind: str | None = None
+
+    @property
+    def output_kind(self) -> str | None:
+        """What the outputs stand for, such as "class_logits". None until it is learned or set."""
+        return self.given_kind or self.trained_kind
+
+    @output_kind.setter
+    def output_kind(self, kind: str | None) -> None:
+        if kind is not None:
+            checks.choice(kind, outputs.KINDS, "kind of output")
+        self.given_kind = kind
 
     def forward(self, x: ag.Node, training: bool | None) -> ag.Node:
         """The output node for the node `x`. Pass `training` on to inner modules."""
         raise NotImplementedError(f"{type(self).__name__} must define forward(x, training)")
 
     def __call__(self, x: Any, training: bool | None = None) -> ag.Node:
-        """The output node, before any sigmoid or softmax. `x` is cast to the module's dtype."""
+        """The output node. `x` is cast to the module's dtype."""
         self.check_columns(x)
         x, dtype = ag.as_node(x), self.dtype
-        return self.forward(x if dtype is None else ag.cast(x, dtype), training)
+        x = x if dtype is None else ag.cast(x, dtype)
+        output = self.forward(x, training)
+        if isinstance(output, ag.Node) and output is not x:
+            outputs.note_maker(output, self, self.given_kind, self.trained_kind)
+        return output
 
     @property
     def dtype(self) -> np.dtype[Any] | None:
@@ -55,22 +77,26 @@ class Module:
         return self._run(x, False)
 
     def predict_proba(self, x: Any) -> Any:
-        """The output after softmax, or after sigmoid if there is one output unit."""
+        """The probabilities that the output stands for, by its `output_kind`."""
         return self._run(x, True)
 
     def check_columns(self, table: Any) -> None:
         """Raise if `table` names its columns, and not as the training data did."""
         names = column_names(table)
-        if hasattr(table, "iloc") and table.ndim == 1 and {*table.index} == {*(self.columns or ())}:
-            names = tuple(table.index)  # one row, whose labels are the columns
-        if names and self.columns and names != self.columns:
+        if self.columns and hasattr(table, "iloc") and table.ndim == 1:
+            labels = as_names(table.index) if len(table) == len(self.columns) else ()
+            if set(labels) == set(self.columns):
+                names = labels  # one row, whose labels are the columns
+        if names and self.columns and columns_differ(names, self.columns):
             raise ValueError(
                 f"the model was trained on the columns {list(self.columns)}, but these are "
                 f"{list(names)}: select them in that order, or pass an array"
             )
 
     def _run(self, x: Any, probabilities: bool) -> Any:
-        if type(x) is not np.ndarray:
+        if type(x) is not np.ndarray or x.size > BLOCK_ENTRIES:
+            if is_mapped(x) and x.ndim > 1 and x.size > max(BLOCK_ENTRIES, x[:1].size):
+                return self._run_in_blocks(x, probabilities)
             self.check_columns(x)
             x = ag.as_array(x, what="x")
         try:
@@ -80,11 +106,15 @@ class Module:
             function = None
         return (function or self._compile(x.shape[1:], probabilities))(x)
 
+    def _run_in_blocks(self, x: ag.Array, probabilities: bool) -> ag.Array:
+        results = (self._run(block, probabilities) for _, block in blocks(as_rows(x, "x")))
+        return np.concatenate([*results])
+
     def _compile(self, row_shape: tuple[int, ...], probabilities: bool) -> ag.Function:
         x = ag.placeholder((None, *row_shape), self.dtype or "float64", "x")
         output = self(x, training=False)
         if probabilities:
-            output = as_probabilities(output)
+            output = outputs.as_probabilities(output)
         if not (hasattr(self, "_predictors") and self._predictors[0].holds()):
             self._predictors = Structure(self), {}
         function = self._predictors[1][row_shape, probabilities] = ag.function([x], output)
@@ -98,12 +128,6 @@ class Module:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self)
-
-
-def as_probabilities(output: ag.Node) -> ag.Node:
-    """`output` after softmax, or after sigmoid if there is one output unit."""
-    single = output.shape[-1:] in [(), (1,), (None,)]
-    return ag.sigmoid(output) if single else ag.softmax(output)
 
 
 def parts(root: Any) -> Iterator[tuple[str, Any]]:
@@ -137,9 +161,3 @@ class Structure:
             return self._containers == self._copies
         except (TypeError, ValueError):  # a node or an array was replaced: `==` has no one answer
             return False
-
-
-def column_names(table: Any) -> tuple[str, ...] | None:
-    """The names of a DataFrame's columns, if they are all text."""
-    names = tuple(getattr(table, "columns", ()))
-    return names if names and all(isinstance(name, str) for name in names) else None

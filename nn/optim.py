@@ -11,6 +11,7 @@ import numpy as np
 import autograd as ag
 from nn import checks
 from nn.schedules import FunctionSchedule, Schedule
+from nn.teaching import teach_by_gradients
 
 Rate: TypeAlias = float | Schedule | Callable[[ag.Node], ag.Node]
 Updates: TypeAlias = dict[ag.Variable, ag.Node]
@@ -70,6 +71,7 @@ class Optimizer:
         for variable, gradient in gradients.items():
             if gradient.shape != variable.shape:
                 raise ag.ShapeError(f"the gradient {gradient} does not fit {variable}")
+        teach_by_gradients(list(gradients.values()), gradients)
         with ag.scope(type(self).__name__):
             updates = self._updates(self._clipped(gradients))
             if self.weight_decay:

@@ -5,11 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
+import numpy as np
+
 import autograd as ag
-from nn import checks, losses
+from nn import checks, losses, outputs
 from nn.data import Data
+from nn.mapped import Rows, blocks, is_mapped
+from nn.metrics import accuracy
 from nn.mixture import mixture_nll
 from nn.module import Module
+from nn.teaching import LossGraph
 
 #: A function of (output, target), and of `weights` if the data has any.
 Loss: TypeAlias = Callable[..., ag.Node]
@@ -23,7 +28,7 @@ LOSSES: dict[str, Loss] = {
     "gaussian_nll": losses.gaussian_nll,
     "mixture_nll": mixture_nll,
 }
-METRICS: dict[str, Loss] = {"accuracy": losses.accuracy, **LOSSES}
+METRICS: dict[str, Loss] = {"accuracy": accuracy, **LOSSES}
 
 
 def named_loss(loss: Any, table: Mapping[str, Loss] = LOSSES, what: str = "loss") -> Loss:
@@ -66,28 +71,56 @@ def apply_loss(loss: Loss, output: ag.Node, y: ag.Node, weights: ag.Node | None 
 
 
 class Scorer:
-    """Computes scores from a model's outputs for a whole data set, so none needs to be a mean."""
+    """Computes scores from a model's outputs for a whole data set, so none needs to be a mean.
 
-    def __init__(self, model: Module, scores: Mapping[str, Loss], data: Data) -> None:
+    The outputs are read as the model reads them. If it has not learned how, or is about to be
+    trained (`retraining`), they are read as the score called "loss" does.
+    """
+
+    def __init__(
+        self, model: Module, scores: Mapping[str, Loss], data: Data, retraining: bool = False
+    ) -> None:
         x, *targets = placeholders(data)
         like = model(x, training=False)
-        output = ag.placeholder(like.shape, like.dtype, "output")
+        kind, logits, certain = outputs.read(like)
+        fed = ag.placeholder(like.shape, like.dtype, "output")
+        output: ag.Node = fed
+        self._predict: Callable[[ag.Array], ag.Array] = model.predict
+        if logits is not None:  # a probability that has rounded to 0 would have an infinite loss
+            self._predict, output = ag.function([x], logits), outputs.FROM_LOGITS[kind](fed)
+        elif certain:
+            outputs.note_maker(fed, self, given=kind)
+        loss = apply_loss(scores["loss"], output, *targets)
+        if not certain and len(scores) > 1:
+            taught = LossGraph(loss).kind_of(fed) if kind is None or retraining else kind
+            outputs.note_maker(fed, self, given=None, trained=taught)
         self._scores = scores
-        nodes = {name: apply_loss(score, output, *targets) for name, score in scores.items()}
-        self._function = ag.function([output, *targets], nodes)
+        nodes = {
+            name: loss if name == "loss" else apply_loss(score, output, *targets)
+            for name, score in scores.items()
+        }
+        self._function = ag.function([fed, *targets], nodes)
         self._checks = ag.function(targets[:1], _checks_of(targets[0], nodes), backend="numpy")
+
+    def outputs(self, x: Rows) -> ag.Array:
+        """What the scores are computed from."""
+        in_memory = isinstance(x, np.ndarray) and not is_mapped(x)
+        runs = blocks(x, 2**22) if in_memory else blocks(x)
+        return np.concatenate([self._predict(block) for _, block in runs])
 
     def __call__(self, outputs: ag.Array, *targets: ag.Array) -> dict[str, float]:
         """`targets` are y, and the weights if the data has any."""
         scores = self._function(outputs, *targets)
         return {name: float(score) for name, score in scores.items()}
 
-    def check_targets(self, y: ag.Array, what: str) -> None:
+    def check_targets(self, y: Rows, what: str) -> None:
         """Make the checks that the scores make of their targets (label range, say) on all rows."""
-        try:
-            self._checks(y)
-        except ValueError as error:
-            raise ValueError(f"in {what}, {error}") from None
+        for start, block in blocks(y) if len(y.shape) > 1 else [(0, np.asarray(y))]:
+            try:
+                self._checks(block)
+            except ValueError as error:
+                counting = f" counting from row {start}," if start else ""
+                raise ValueError(f"in {what},{counting} {error}") from None
 
 
 def _checks_of(target: ag.Node, outputs: Any) -> list[ag.Node]:

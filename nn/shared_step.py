@@ -12,6 +12,7 @@ from mpi4py import MPI
 
 import autograd as ag
 from nn.data import Batches
+from nn.mapped import Rows, staged
 from nn.optim import Updates, trainable_variables, unpacked
 from nn.steps import Step
 from nn.team import Ranks
@@ -68,7 +69,7 @@ class SharedStep(Step):
         self._team.follow_leader(self._shared)
         return int(min(paces))
 
-    def _scan(self, arrays: tuple[ag.Array, ...], batches: Batches, steps: int) -> ag.Array:
+    def _scan(self, arrays: tuple[Rows, ...], batches: Batches, steps: int) -> ag.Array:
         team, losses = self._team, np.empty(steps)
         for step in range(steps):
             ((places,),) = batches.take(1)
@@ -78,9 +79,12 @@ class SharedStep(Step):
             if start == stop:
                 message = self._nothing.copy()
             else:
-                rows = [] if self._rows is None else [self._order(batches)[start:stop]]
+                fed = arrays
+                if self._rows is not None:
+                    ((stages, (rows,)),) = staged(arrays, self._order(batches)[None, start:stop])
+                    fed = (*stages, rows)
                 share = np.array((stop - start) / len(places), self._nothing.dtype)
-                message = self._gradients(share, *arrays, *rows)
+                message = self._gradients(share, *fed)
             team.communicator.Allreduce(MPI.IN_PLACE, message)
             self.function(message)
             losses[step] = message[-1]

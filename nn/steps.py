@@ -9,6 +9,7 @@ import numpy as np
 
 import autograd as ag
 from nn.data import Batches, Data
+from nn.mapped import Rows, staged
 
 #: How long a stretch of steps should take: the wait for the progress bar, and the most work that
 #: an interruption can undo.
@@ -82,14 +83,15 @@ class Step:
                 _copy(self._before, self._state)
         return losses if finite else None
 
-    def _scan(self, arrays: tuple[ag.Array, ...], batches: Batches, steps: int) -> ag.Array:
+    def _scan(self, arrays: tuple[Rows, ...], batches: Batches, steps: int) -> ag.Array:
         # Setting up a scan costs as much as ten calls, so a lone step is simply called.
         call, scan = self.function, self.function.scan
         if self._rows is None:
             return np.asarray(scan(*arrays, steps=steps) if steps > 1 else [call(*arrays)])
         losses = [
-            scan(*arrays, rows, over=[self._rows]) if len(rows) > 1 else [call(*arrays, rows[0])]
-            for rows in batches.take(steps)
+            scan(*fed, rows, over=[self._rows]) if len(rows) > 1 else [call(*fed, rows[0])]
+            for dealt in batches.take(steps)
+            for fed, rows in staged(arrays, dealt)
         ]
         return np.concatenate(losses)
 

@@ -10,15 +10,16 @@ from typing import Any, ClassVar, TypeVar, cast
 import numpy as np
 
 import autograd as ag
-from nn import checks, losses
-from nn.data import Batches, Data, blocks, checked_data
+from nn import checks, losses, teaching
+from nn.data import Batches, Data, checked_data
 from nn.epochs import UNLIMITED, array_epochs, check_stream, stream_epochs
 from nn.history import History, Progress
-from nn.module import Module, Structure, column_names
+from nn.module import Module, Structure
 from nn.optim import Adam, Optimizer, trainable_variables, vanished
 from nn.scoring import Loss, Scorer, apply_loss, named_loss, named_metrics, placeholders
 from nn.steps import Step
 from nn.stopping import Stopping
+from nn.tables import column_names, is_numbered
 from nn.team import Ranks, Team, team_of
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -71,6 +72,17 @@ class Trainer:
         self.streams: list[ag.Variable] = []  # the states of the training graph's random nodes
         self.history = History()  # of all fits together
         self.communicator = communicator
+
+    @property
+    def model(self) -> Module:
+        model: Module = vars(self)["model"]
+        if self.history.loss and model.trained_kind is None:  # older files do not hold the kind
+            teaching.note_trained_kind(model, teaching.kind_without_data(model, self.loss))
+        return model
+
+    @model.setter
+    def model(self, model: Module) -> None:
+        vars(self)["model"] = model
 
     @property
     def communicator(self) -> Any:
@@ -156,7 +168,7 @@ class Trainer:
                 "the stopping rules": (target_loss, patience, min_improvement),
                 "having validation and a callback": (validation is not None, callback is not None),
                 "having weights": sample_weights is not None or class_weights is not None,
-                "the columns": column_names(x),
+                "the columns": (column_names(x), column_names(y)),
                 "the metrics": list(metrics),
                 "the model's parameters": [(x.shape, x.dtype) for x in parameters],
             }
@@ -201,7 +213,7 @@ class Trainer:
         """The "loss" and each of `metrics` on this data, with dropout off."""
         data = checked_data(self.model, x, y, weights)
         if data.weights is not None:
-            _mean_weight(data.weights, Team())
+            data = _with_moderate_weights(data, Team())
         return self._scores(data, named_metrics(metrics), Team())
 
     def objective(
@@ -246,18 +258,21 @@ class Trainer:
         data = checked_data(self.model, x, y, weights, class_weights)
         if data.weights is not None:
             data = data._replace(weights=data.weights / _mean_weight(data.weights, self._team))
-        self._scorer(data, {}).check_targets(data.y, "y")
-        self._note_columns(x)
+        self._scorer(data, {}, retraining=True).check_targets(data.y, "y")
+        self._note_columns(x, y)
         return data
 
     def _streamed_batch(self, class_weights: Any, batch: Any, position: int) -> Data:
         data = self._checked_tuple(batch, f"batch {position}", class_weights)
-        self._note_columns(batch[0])
+        self._note_columns(*batch[:2])
         return data
 
-    def _note_columns(self, x: Any) -> None:
-        if self.model.columns is None and (names := column_names(x)):
-            self.model.columns = names
+    def _note_columns(self, x: Any, y: Any) -> None:
+        model = self.model
+        if (names := column_names(x)) and is_numbered(model.columns or ()):
+            vars(model)["columns"] = names
+        if (names := column_names(y)) and not (is_numbered(names) and model.target_columns):
+            vars(model)["target_columns"] = names
 
     def _held_out(self, validation: Any, metrics: Mapping[str, Loss]) -> Data | None:
         if validation is None:
@@ -267,8 +282,9 @@ class Trainer:
         data = self._checked_tuple(validation, "the validation set")
         self._team.agree({"having validation weights": data.weights is not None})
         if data.weights is not None:
-            _mean_weight(data.weights, self._team, " of the validation set")
-        self._scorer(data, metrics).check_targets(data.y, "the validation set's y")
+            data = _with_moderate_weights(data, self._team, " of the validation set")
+        self._scorer(data, metrics, retraining=True).check_targets(data.y, "the validation set's y")
+        self._note_columns(*validation[:2])  # streamed batches, which come later, must match them
         return data
 
     def _checked_tuple(self, given: Any, name: str, class_weights: Any = None) -> Data:
@@ -302,7 +318,9 @@ class Trainer:
         inputs = placeholders(data)
         rows = ag.placeholder((None,), "int64", "rows") if gather else None
         batch = [whole if rows is None else whole[rows] for whole in inputs]
-        objective, loss = self._with_own_streams(self.objective(*batch))
+        objective, loss = self.objective(*batch)
+        teaching.teach(objective, trainable_variables(objective))
+        objective, loss = self._with_own_streams((objective, loss))
         used = [node for node in ag.topological_order(objective) if isinstance(node, ag.Variable)]
         self._compiled.variables |= dict.fromkeys(used)
         team, counter = self._team, self.optimizer.steps
@@ -320,19 +338,20 @@ class Trainer:
         self.streams += found[len(self.streams) :]
         return ag.substitute(nodes, dict(zip(found, self.streams, strict=False)))
 
-    def _scorer(self, data: Data, metrics: Mapping[str, Loss]) -> Scorer:
+    def _scorer(self, data: Data, metrics: Mapping[str, Loss], retraining: bool = False) -> Scorer:
         scorers = self._cache().scorers
-        key = data.signature, tuple([(name, id(metric)) for name, metric in metrics.items()])
+        named = tuple([(name, id(metric)) for name, metric in metrics.items()])
+        key = data.signature, named, retraining or self.model.trained_kind
         if key not in scorers:
             if len(scorers) >= _MOST_SCORERS:
                 scorers.clear()
-            scorers[key] = Scorer(self.model, {"loss": self.loss, **metrics}, data)
+            scorers[key] = Scorer(self.model, {"loss": self.loss, **metrics}, data, retraining)
         return scorers[key]
 
     def _scores(self, data: Data, metrics: Mapping[str, Loss], team: Team) -> dict[str, float]:
-        outputs = np.concatenate([self.model.predict(block) for _, block in blocks(data.x, 2**22)])
-        shards = zip(*team.gather([outputs, *data.arrays[1:]]), strict=True)
-        scores = self._scorer(data, metrics)(*map(np.concatenate, shards))
+        scorer = self._scorer(data, metrics)
+        own = [scorer.outputs(data.x), *map(np.asarray, data.arrays[1:])]
+        scores = scorer(*map(np.concatenate, zip(*team.gather(own), strict=True)))
         return team.gather(scores)[0]  # unlike processors round unlike, and all must stop together
 
 
@@ -356,6 +375,13 @@ def _mean_weight(weights: ag.Array, team: Team, of: str = "") -> float:
     if not total:
         raise ValueError(f"every row{of} has the weight 0")
     return float(total / rows)
+
+
+def _with_moderate_weights(data: Data, team: Team, of: str = "") -> Data:
+    """Weights that would vanish in float32, or whose sum would overflow, get a mean of 1."""
+    assert data.weights is not None
+    mean = _mean_weight(data.weights, team, of)
+    return data if 1e-15 < mean < 1e15 else data._replace(weights=data.weights / mean)
 
 
 def _is_true(answer: Any) -> bool:

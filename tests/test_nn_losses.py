@@ -44,6 +44,8 @@ def test_losses_match_pytorch(loss, peer, target, options, backend):
     if "class_weights" in theirs:
         theirs["weight"] = torch.tensor(theirs.pop("class_weights"))
     expected = getattr(torch.nn.functional, peer)(z, torch.tensor(target), **theirs)
+    if "weight" in theirs and target.ndim == 2:  # PyTorch divides by the weights for labels only
+        expected = expected / (target @ BY_CLASS).mean()
     expected.backward()
     value, gradient = value_and_gradient(loss, OUTPUT, target, backend, **options)
     assert_allclose(value, expected.item(), rtol=1e-12)

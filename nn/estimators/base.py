@@ -17,7 +17,7 @@ from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import autograd as ag
-from nn import checks
+from nn import checks, outputs, tables
 from nn.data import Data, checked_weights
 from nn.estimators import lbfgs
 from nn.estimators.monitor import Monitor
@@ -28,11 +28,18 @@ from nn.estimators.stochastic import EstimatorTrainer, PlainEpsilonAdam
 from nn.models import MLP
 from nn.optim import SGD, Optimizer
 from nn.steps import DivergenceError
+from nn.teaching import note_trained_kind
 
 _ACCEPTED: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 #: What only the solvers with epochs record.
 _CURVES = ["loss_curve_", "validation_scores_", "validation_loss_curve_"]
 _RECORDS = [*_CURVES, "best_loss_", "best_validation_score_"]
+_OUTPUT_KINDS = {
+    "softmax": outputs.CLASS_LOGITS,
+    "logistic": outputs.LABEL_LOGITS,
+    "identity": outputs.NUMBERS,
+    "exp": outputs.UNKNOWN,
+}
 
 
 def is_stochastic(estimator: Perceptron) -> bool:
@@ -47,6 +54,7 @@ class Perceptron(Parameters, BaseEstimator):  # type: ignore[misc]
     _out_activation: str
     _network: Network
     _trainer: EstimatorTrainer | None
+    _target_columns: tables.Names | None = None
 
     def fit(
         self,
@@ -78,7 +86,9 @@ class Perceptron(Parameters, BaseEstimator):  # type: ignore[misc]
     @property
     def model_(self) -> MLP:
         """A copy of the network, up to the output activation, for `nn.save` and `nn.draw`."""
-        return copy.deepcopy(self._with_weights(self._current_network()).model)
+        model = copy.deepcopy(self._with_weights(self._current_network()).model)
+        note_trained_kind(model, _OUTPUT_KINDS[self._out_activation])
+        return model
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_network")
@@ -166,6 +176,7 @@ class Perceptron(Parameters, BaseEstimator):  # type: ignore[misc]
         fresh = not (self.__sklearn_is_fitted__() and (self.warm_start or incremental))
         random = check_random_state(self.random_state)
         with self._undone_on_failure():
+            self._check_labels(X, y, sample_weight, validation, fresh)
             X, y = self._checked(X, y, reset=fresh)
             if fresh:
                 self._learn_targets(y, classes)
@@ -200,6 +211,18 @@ class Perceptron(Parameters, BaseEstimator):  # type: ignore[misc]
             for variable, value in unit_values.items():
                 variable.value = value
             raise
+
+    def _check_labels(self, X: Any, y: Any, weights: Any, validation: Any, fresh: bool) -> None:
+        """scikit-learn pairs the rows and the target columns of pandas data by position alone."""
+        tables.check_row_order({"X": X, "y": y, "sample_weight": weights})
+        known = None if fresh else self._target_columns
+        tables.check_column_order(tables.column_names(y), known, "y")
+        self._target_columns = known or tables.column_names(y)
+        if validation is not None:
+            names = "X_val", "y_val", "sample_weight_val"
+            tables.check_row_order(dict(zip(names, validation, strict=True)))
+            columns = tables.column_names(validation[1])
+            tables.check_column_order(columns, self._target_columns, "y_val")
 
     def _checked(self, X: Any, y: Any, reset: bool) -> tuple[Any, Any]:
         X, y = validate_data(self, X, y, reset=reset, multi_output=True, order="C", **_ACCEPTED)
@@ -268,7 +291,7 @@ class Perceptron(Parameters, BaseEstimator):  # type: ignore[misc]
                 np.arange(len(data.y)),
                 test_size=self.validation_fraction,
                 random_state=random,
-                stratify=self._strata(data.y),
+                stratify=self._strata(np.asarray(data.y)),
             )
             data, held_out = map(data.rows, parts)
         else:

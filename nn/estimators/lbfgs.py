@@ -40,13 +40,15 @@ def minimize(
     outputs = [reported, ag.cast(objective, "float64"), gradient, *[for_x] * sparse]
     function = ag.function([point, x, *targets], ag.substitute(outputs, unpacked(point, variables)))
 
+    rows: Any = data.x
+
     def evaluate(point: ag.Array) -> Any:
         """The loss to report, the objective and its gradient."""
         if not sparse:
             return function(point, *data.arrays)
         weight = unpacked(point, [first])[first].astype(first.dtype, copy=False)
-        *results, for_product = function(point, data.x @ weight, *data.arrays[1:])
-        results[2][: weight.size] += (data.x.T @ for_product).ravel()
+        *results, for_product = function(point, rows @ weight, *data.arrays[1:])
+        results[2][: weight.size] += (rows.T @ for_product).ravel()
         return results
 
     result = scipy.optimize.minimize(

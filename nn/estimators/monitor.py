@@ -103,7 +103,7 @@ class Monitor:
         network = self._estimator._network
         outputs = network.run(held_out.x, network.arrays("weight"), network.arrays("bias"))
         weights = None if held_out.weights is None else held_out.weights[:, 1]
-        score = self._estimator._score_outputs(outputs, held_out.y, weights)
+        score = self._estimator._score_outputs(outputs, np.asarray(held_out.y), weights)
         return score, float(self._loss(outputs, *held_out.arrays[1:]))
 
     def _keep_weights(self) -> None:

@@ -69,7 +69,7 @@ class MLPRegressor(RegressorMixin, Perceptron):  # type: ignore[misc]
         self.out_activation_ = "exp" if self.loss == "poisson" else "identity"
 
     def _encode(self, y: Any, dtype: Any) -> ag.Array:
-        columns = finite_rows(y.astype(float), dtype, "y").reshape(len(y), -1)
+        columns = np.reshape(finite_rows(y.astype(float), dtype, "y"), (len(y), -1))
         if columns.shape[1] != self.n_outputs_:
             raise ValueError(f"y has {columns.shape[1]} columns, but had {self.n_outputs_} before")
         if self.loss == "poisson" and columns.min() < 0:

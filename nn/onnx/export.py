@@ -13,7 +13,8 @@ from nn.encoding import Standardize
 from nn.extras import needs
 from nn.layers import Dense, Dropout, LayerNorm, RadialBasis
 from nn.models import Sequential
-from nn.module import Module, as_probabilities
+from nn.module import Module
+from nn.outputs import as_probabilities, read
 from nn.storage import Path, write_atomically
 
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ def to_onnx(
 def _model_outputs(model: Module, output: ag.Node, probabilities: bool) -> dict[str, ag.Node]:
     if not probabilities:
         return {"output": output}
-    if output.ndim > 1 and output.shape[-1] is None:
+    if output.ndim > 1 and output.shape[-1] is None and read(output).kind is None:
         raise ValueError(
             "probabilities are a sigmoid for one output unit and a softmax for more, but the "
             f"width of {output} is unknown: give row_shape"

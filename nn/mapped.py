@@ -1,0 +1,74 @@
+"""Arrays that are mapped from a file, and may not fit in memory: read a block at a time."""
+
+from __future__ import annotations
+
+import math
+import mmap
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+import autograd as ag
+
+BLOCK_ENTRIES = 2**18  # few enough to stay in cache
+
+
+class Converted:
+    """A memmap that compiled code cannot read where it lies. Rows are converted when indexed."""
+
+    def __init__(self, source: ag.Array, dtype: Any) -> None:
+        self._source, self.shape, self.dtype = source, source.shape, np.dtype(dtype)
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+    def __getitem__(self, rows: Any) -> ag.Array:
+        return np.require(self._source[rows], self.dtype, ["C", "ALIGNED", "ENSUREARRAY"])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> ag.Array:
+        return np.array(self._source, dtype or self.dtype, order="C")
+
+
+Rows: TypeAlias = ag.Array | Converted
+
+
+def is_mapped(value: Any) -> bool:
+    """Whether `value` is a memmap, or any view of one."""
+    if not isinstance(value, np.ndarray) or np.ma.isMaskedArray(value):
+        return False
+    while isinstance(value, np.ndarray | memoryview):
+        value = value.base if isinstance(value, np.ndarray) else value.obj
+    return isinstance(value, mmap.mmap)
+
+
+def as_rows(value: Any, what: str) -> Rows:
+    """Like `ag.as_array`, but it never reads a memmap whole."""
+    if not (is_mapped(value) and value.ndim and value.dtype.kind in "biuf"):
+        return ag.as_array(value, what=what)
+    dtype = ag.as_array(value[:0], what=what).dtype
+    if value.dtype == dtype and value.flags.c_contiguous and value.flags.aligned:
+        return np.asarray(value)
+    return Converted(np.asarray(value), dtype)
+
+
+def blocks(array: Rows, entries: int = BLOCK_ENTRIES) -> Iterator[tuple[int, ag.Array]]:
+    """`array` in runs of rows, each with the number of its first row."""
+    rows = max(1, entries // max(1, math.prod(array.shape[1:])))
+    return ((start, array[start : start + rows]) for start in range(0, len(array), rows))
+
+
+def staged(arrays: Sequence[Rows], batches: ag.Array) -> Iterator[tuple[Sequence[Rows], ag.Array]]:
+    """Arrays that compiled code can read, and the numbers in them of the next `batches`' rows."""
+    if not any(isinstance(array, Converted) for array in arrays):
+        yield arrays, batches
+        return
+    size, width = batches.shape[1], sum(math.prod(array.shape[1:]) for array in arrays)
+    most = max(1, BLOCK_ENTRIES // (size * width))
+    # Of one size however many batches there are, since each new shape is planned anew.
+    stages = [np.empty((most * size, *array.shape[1:]), array.dtype) for array in arrays]
+    for start in range(0, len(batches), most):
+        rows = batches[start : start + most].ravel()
+        for stage, array in zip(stages, arrays, strict=True):
+            stage[: len(rows)] = array[rows]
+        yield stages, np.arange(len(rows)).reshape(-1, size)
