@@ -40,7 +40,7 @@ INTEGERS = {
     "product": (lambda x, n: x * (n * n), [3, 2**40]),
     "sum": (lambda x, n: x * (n + n), [3, 2**62]),
     "negation": (lambda x, n: x * -n * abs(n - 1), [3, -(2**63)]),
-    "comes back into range": (lambda x, n: x * (n**30 % 7), [2, 10]),
+    "comes back into range": (lambda x, n: x * (n**30 % 97), [2, 10]),
     "negative power": (lambda x, n: x * 2**n, [3, -2, 70]),
     "huge first": (lambda x, n: x * (n % 10), [10**30 + 7, 2**53 + 1, 2**63 + 1, -3]),
     "floor division": (lambda x, n: x * (n // -1), [7, -(2**63)]),

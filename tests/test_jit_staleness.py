@@ -9,6 +9,7 @@ import gc
 import itertools
 import random
 import sys
+import threading
 import tracemalloc
 import types
 import weakref
@@ -241,6 +242,19 @@ def attribute_that_was_missing():
 
 
 @case
+def attribute_whose_absence_was_caught():
+    scaler = Scaler()
+
+    def f(x):
+        try:
+            return x * scaler.rate
+        except AttributeError:
+            return x
+
+    return f, setting(scaler, "rate", 3)
+
+
+@case
 def attribute_set_only_on_one_branch():
     class Lazy:
         rate, reset = 2, False
@@ -284,6 +298,23 @@ def bound_method_of_a_dict():
 def context_variable():
     rate = contextvars.ContextVar("rate", default=2)
     return lambda x: x * rate.get(), lambda: rate.set(3)
+
+
+@case
+def thread_local():
+    local = threading.local()
+    local.rate = 2
+    return lambda x: x * local.rate, setting(local, "rate", 3)
+
+
+@case
+def field_that_only_a_comparison_reads():
+    @dataclasses.dataclass
+    class Settings:
+        rate: int
+
+    settings, usual = Settings(1), Settings(1)
+    return lambda x: x if settings == usual else -x, setting(settings, "rate", 2)
 
 
 @case
@@ -577,6 +608,23 @@ def test_old_values_are_let_go():
         assert f(np.ones(1 + step % 3))[0] == step
     gc.collect()
     assert sum(ref() is not None for ref in alive) <= 3
+
+
+def test_predicting_and_new_weights_leave_a_models_snapshot_whole():
+    class Reflective(nn.Module):
+        def __init__(self):
+            self.layer0 = nn.Dense(2, 1, seed=0)
+
+        def forward(self, x, training):
+            return getattr(self, f"layer{len(x.shape) - 2}")(x, training)
+
+    model = Reflective()
+    snapshot = ag.Snapshot(model)
+    model.predict(X[None])
+    model.layer0.bias.value = [3]
+    assert snapshot.holds()
+    model.layer0.activation = "relu"
+    assert not snapshot.holds()
 
 
 def test_a_long_chain_of_objects_needs_no_recursion():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import pkgutil
 import types
 from collections.abc import Callable, Hashable, Iterable
@@ -68,7 +69,8 @@ class Jitted:
     __wrapped__: Callable[..., Any]
 
     def __init__(self, f: Callable[..., Any], static: set[int | str]) -> None:
-        functools.update_wrapper(self, f, updated=())
+        # A copy of a callable object's attributes would go stale.
+        functools.update_wrapper(self, f, updated=["__dict__"] if inspect.isfunction(f) else [])
         self._static = static
         self._traces: dict[Hashable, _Traced] = {}
         # A short cut: the check and the call of the last trace that took plain arrays alone.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import keyword
+import threading
 import types
 from collections.abc import Mapping
 from typing import Any
@@ -45,16 +46,16 @@ def _is_python(function: Any) -> bool:
     return inspect.isfunction(function) and inspect.isfunction(inspect.unwrap(function))
 
 
-def is_special(name: str, value: Any) -> bool:
+def is_special(name: str, value: Any, compared: bool) -> bool:
     """Whether this is a method that Python may call by itself, such as `__call__`."""
     if not (name.startswith("__") and name.endswith("__")) or name in _UNUSED_METHODS:
         return False
-    if isinstance(value, types.FunctionType):  # the `__eq__` of a dataclass names every field
-        return not (name == "__eq__" and value.__code__.co_filename == "<string>")
-    return callable(value)
+    return callable(value) and (compared or name != "__eq__")  # a dataclass's names every field
 
 
 def instance_dict(value: Any) -> Mapping[str, Any]:
+    if isinstance(value, threading.local):  # which has one for each thread
+        return dict(vars(value))
     try:
         return dict(object.__getattribute__(value, "__dict__"))
     except (AttributeError, TypeError):

@@ -9,7 +9,6 @@ import copy
 import functools
 import random
 import sys
-import threading
 import types
 import weakref
 from collections.abc import Collection, Iterable, Iterator, KeysView, ValuesView
@@ -45,6 +44,7 @@ from autograd.transforms.reads import reads_of
 
 _GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
 _COLLECTIONS = (list, set, collections.deque, KeysView, ValuesView)
+_FEW_ATTRIBUTES = 6  # so many lookups cost what one comparison of sets does
 _CONSTRUCTORS = {"__init__", "__post_init__", "__new__"}
 _RULES_OF_AN_OP = {"infer", "expand", "backward", "derivative", "batch"}
 
@@ -66,8 +66,11 @@ class Reach:
         self._library_attributes: set[str] = set()
         self._classes: set[type] = set()
         self._constructed: set[type] = set()  # those that the code could call
-        self._any_attribute = self._variable_values = self._has_iterator = False
-        self._own_packages = {package_of(module_of(unwrapped(root))) for root in roots}
+        self._any_attribute = self._compares = self._probes = False
+        self._variable_values = self._has_iterator = False
+        self._own_packages = {
+            package_of(module_of(unwrapped(root))) for root in roots if callable(root)
+        }
         self._seen: dict[int, Any] = {}
         self._nodes: list[Node] = []
         self._holders: list[tuple[Any, set[str]]] = []  # each with the attributes dealt with
@@ -152,6 +155,8 @@ class Reach:
         self.globals |= reads.globals
         self._appended |= reads.appended
         self._any_attribute |= reads.any_attribute
+        self._compares |= reads.compares
+        self._probes |= reads.probes
         self._variable_values |= reads.variable_values
         for variable, (cell, value) in cells.items():
             if variable in reads.cells - {"__class__"} or _calls(reads.appended, variable, value):
@@ -240,6 +245,10 @@ class Reach:
         for name in [*stored, *slots]:
             if name in done or not isinstance(name, str):
                 continue
+            if name not in stored and package_of(module_of(slots[name].__objclass__)) == "nn":
+                # The functions that `predict` has compiled. They are no input, but give numbers.
+                self._variable_values |= bool(self.attributes & {"predict", "predict_proba"})
+                continue
             value = stored[name] if name in stored else in_slot(slots[name], holder)
             # `Module.parameters` finds variables whatever they are called.
             found_anyway = (
@@ -268,7 +277,7 @@ class Reach:
         users, by_library = self._is_users(module_of(kind)), has_library_base(kind)
         for name, value in [*vars(kind).items()]:
             called_anyway = (
-                is_special(name, value)
+                is_special(name, value, self._compares)
                 or (name in _CONSTRUCTORS and kind in self._constructed)
                 or (name in _RULES_OF_AN_OP and issubclass(kind, Op))
             )
@@ -281,21 +290,28 @@ class Reach:
                 self._library_attributes |= reads_of(code).attributes
 
     def _forbid_new_attributes(self, holder: Any, done: set[str]) -> None:
-        """A new attribute can hide a method, or answer a `hasattr`."""
-        name = self.conditions.name
-        if isinstance(holder, type):
-            if self._is_users(module_of(holder)):
-                self.conditions.add(f"len({name(vars(holder))}) == {len(vars(holder))}")
-        elif type(holder).__dictoffset__:
-            stored = object.__getattribute__(holder, "__dict__")
-            now = (
-                f"{name(holder)}.__dict__" if isinstance(holder, threading.local) else name(stored)
-            )
-            if self._any_attribute or has_library_base(type(holder)):
-                others = [f" and {name(key)} in {now}" for key in stored if key not in done]
-                self.conditions.add(f"len({now}) == {len(stored)}" + "".join(others))
-            elif absent := self.attributes - stored.keys():
-                self.conditions.add(f"{now}.keys().isdisjoint({name(absent)})")
+        """A new attribute matters if it hides an inherited one, or if code found it missing."""
+        is_class = isinstance(holder, type)
+        kind = holder if is_class else type(holder)
+        if not (self._is_users(module_of(kind)) if is_class else kind.__dictoffset__):
+            return
+        stored = vars(holder) if is_class else object.__getattribute__(holder, "__dict__")
+        name, now = self.conditions.name, self.conditions.name(stored)
+        if self._any_attribute or has_library_base(kind):
+            others = [f" and {name(key)} in {now}" for key in stored if key not in done]
+            self.conditions.add(f"len({now}) == {len(stored)}" + "".join(others) * (not is_class))
+            return
+        absent = self.attributes - stored.keys()
+        if not (self._probes or hasattr(kind, "__getattr__")):
+            bases = kind.__mro__[is_class:-1]
+            absent = {key for base in bases for key in vars(base) if key in absent}
+        if is_class and kind.__bases__ != (object,):  # it may override a special method
+            self.conditions.add(f"len({now}) == {len(stored)}")
+        elif len(absent) > _FEW_ATTRIBUTES:
+            self.conditions.add(f"{now}.keys().isdisjoint({name(absent)})")
+        else:
+            for key in sorted(absent):
+                self.conditions.add(f"{key!r} not in {now}")
 
     def _watch_variables(self) -> None:
         """A graph reads its variables on every run. Only what Python reads of them can go stale."""

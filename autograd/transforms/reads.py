@@ -31,12 +31,14 @@ class Reads:
     appended: set[str] = field(default_factory=set)  # of any of those kinds: `name.append(...)`
     imports: set[str] = field(default_factory=set)
     any_attribute: bool = False
+    probes: bool = False  # whether it could carry on after finding an attribute missing
+    compares: bool = False  # two objects, neither of them a constant
     variable_values: bool = False  # as numbers, at the time of the trace
 
 
 @functools.lru_cache(maxsize=4096)
 def reads_of(code: CodeType) -> Reads:
-    reads = Reads()
+    reads = Reads(probes=bool(code.co_exceptiontable))
     steps = [
         step
         for step in dis.get_instructions(code)
@@ -53,6 +55,8 @@ def reads_of(code: CodeType) -> Reads:
             assigned.add(name)
         elif step.opname == "IMPORT_NAME":
             reads.imports.add(name)
+        elif step.opname == "CONTAINS_OP" or (step.opname == "COMPARE_OP" and name in ("==", "!=")):
+            reads.compares |= before.opname not in _CONSTANT
         elif step.opname == "MATCH_CLASS":
             reads.any_attribute = True
         elif step.opname in _LOADS and _appends(after):
@@ -67,7 +71,7 @@ def reads_of(code: CodeType) -> Reads:
             reads.variable_values |= name in ("value", "evaluate") and not of_self
             reads.any_attribute |= name in _REFLECTION
             if name in ("getattr", "hasattr"):
-                spelled = _spelled_attribute(after)
+                reads.probes, spelled = True, _spelled_attribute(after)
                 reads.attributes |= {spelled} if spelled else set()
                 reads.any_attribute |= not spelled
     for inner in [reads_of(value) for value in code.co_consts if isinstance(value, CodeType)]:
