@@ -37,7 +37,7 @@ def as_dtype(dtype: DTypeLike) -> DType:
 def as_array(value: Any, dtype: DTypeLike | None = None, what: object = "the value") -> Array:
     """Any array-like of numbers as an array of `dtype`, copied only if it must be.
 
-    Errors call the value `what`. Only a cast to a float dtype may round.
+    Errors call the value `what`. Only a cast to a float dtype may round, and not to infinity.
     """
     as_it_is = dtype is None or dtype is getattr(value, "dtype", None)
     if as_it_is and type(value) is np.ndarray and value.dtype in _NODE_DTYPES:
@@ -50,17 +50,24 @@ def as_array(value: Any, dtype: DTypeLike | None = None, what: object = "the val
         return array
     if target.kind != "f" and array.dtype.kind == "f" and _may_be_rounded(value, array):
         return _exactly(_entries(value), target, what)
-    with np.errstate(invalid="ignore", over="ignore"):
-        converted = array.astype(target)
+    try:
+        with np.errstate(all="ignore", over="raise" if target.kind == "f" else "ignore"):
+            converted = array.astype(target)
+    except FloatingPointError:
+        too_large = np.isfinite(array) & (np.abs(array) > np.finfo(target).max)
+        raise _does_not_fit(array, _first(too_large), target, what) from None
     if target.kind != "f" and not np.can_cast(array.dtype, target):
         changed = converted != array
         if array.dtype.kind == "f" and target.itemsize == 8:
             # Some processors cast 2.0**63 to 2**63 - 1, which as a float is equal to it.
             changed |= array >= np.float64(np.iinfo(target).max)
         if changed.any():
-            position = tuple(np.argwhere(changed)[0].tolist())
-            raise _does_not_fit(array, position, target, what)
+            raise _does_not_fit(array, _first(changed), target, what)
     return converted
+
+
+def _first(flags: Array) -> tuple[int, ...]:
+    return tuple(np.argwhere(flags)[0].tolist())
 
 
 def _does_not_fit(array: Array, position: tuple[int, ...], dtype: DType, what: object) -> Exception:
@@ -118,10 +125,9 @@ def _is_masked(value: Any) -> bool:
 def _any_masked(level: Iterable[Any]) -> bool:
     """Whether nested sequences hold a masked entry. NumPy would read the number beneath it."""
     for _ in range(_MOST_AXES):
-        kinds = set(map(type, level))
-        if kinds <= _PLAIN:
+        if _PLAIN.issuperset(map(type, level)):
             break
-        if not kinds.issubset(_NESTED):
+        if not {list}.issuperset(map(type, level)):
             if any(map(_is_masked, level)):
                 return True
             level = [part for part in level if isinstance(part, _NESTED)]

@@ -62,6 +62,13 @@ def test_a_number_that_int64_lacks_is_refused(value):
         ag.as_array(value, "int64")
 
 
+def test_a_finite_number_never_becomes_infinite(backend):
+    with pytest.raises(ValueError, match=r"holds -1e\+39 at \[1\], which float32 cannot hold"):
+        fed([np.inf, -1e39], "float32", backend)
+    kept = fed([np.inf, np.nan, 3.4028235e38, 1e-60], "float32", backend)
+    assert_array_equal(kept, [np.inf, np.nan, np.finfo("float32").max, 0])
+
+
 ROW = np.ma.array([1.0, 2.0], mask=[False, True])
 
 

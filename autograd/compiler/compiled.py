@@ -13,8 +13,8 @@ from autograd.arrays import Array, DType, as_dtype
 from autograd.compiler import records
 from autograd.compiler.blueprint import Host
 from autograd.compiler.programs import Programs, Shapes
-from autograd.compiler.records import PASSED, REFUSED, Slot
-from autograd.compiler.run.link import Job, Linked, slot_fields
+from autograd.compiler.records import PASSED, REFUSED
+from autograd.compiler.run.link import Job, Linked
 from autograd.compiler.run.threads import driver
 from autograd.interpreter import Interpreted, apply
 from autograd.scan import Scan
@@ -118,14 +118,13 @@ class Compiled:
             return self._scan_in_python(scan)
         scan.arrays = [*map(_contiguous, scan.arrays, self._input_dtypes)]
         moving = itertools.chain(scan.moving, itertools.repeat(True))  # outputs always move on
-        # Copies, because a signal handler may use this program between two native calls.
-        slots, record = self._linked.slots.copy(), self._job.record.copy()
-        for slot, array, moves in zip(slots, scan.arrays + scan.outputs, moving, strict=False):
-            slot[Slot.STRIDE] = array.nbytes // scan.steps if moves else 0
+        pairs = zip(scan.arrays + scan.outputs, moving, strict=False)
+        record, strides = self._job.record.copy(), self._linked.slot_strides
         fields = record.data
-        for field, value in {**slot_fields(slots), _DONE: 0}.items():
-            fields[field] = value
+        fields[_DONE] = 0
+        before = strides.copy()  # another scan's, if its signal handler has made this one
         try:
+            strides[:] = [array.nbytes // scan.steps if moves else 0 for array, moves in pairs]
             while (done := fields[_DONE]) < scan.steps:
                 fields[_STEPS] = min(scan.steps - done, self._steps_per_return)
                 arrays = scan.arguments(done) + [output[done, ...] for output in scan.outputs]
@@ -135,7 +134,7 @@ class Compiled:
                 rate = (fields[_DONE] - done) / max(time.perf_counter() - began, 1e-6)
                 self._steps_per_return = max(1, int(rate * SECONDS_PER_RETURN))
         finally:
-            scan.done = fields[_DONE]
+            scan.done, strides[:] = fields[_DONE], before
 
     def _scan_in_python(self, scan: Scan) -> None:
         last = self._linked.parts[-1] if self._linked.parts else None

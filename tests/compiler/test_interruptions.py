@@ -98,8 +98,8 @@ def test_a_signal_handler_may_come_while_workers_are_started_or_woken():
 ag.set_num_threads(1)
 first(), second()
 ag.set_num_threads(3)
-for _ in range(2):
-    print(interrupted(first, lambda: outcome_of(second), "run/threads.py"))
+for file in "threading.py", "run/threads.py":
+    print(interrupted(first, lambda: outcome_of(second), file))
     time.sleep(0.02)
 print(*outcomes, threading.active_count())
 """

@@ -208,6 +208,11 @@ def test_a_cache_that_cannot_be_written_is_harmless(tmp_path):
     assert not [path for path in (tmp_path / "full").rglob("*") if path.is_file()]
 
 
+def test_others_cannot_write_to_the_cache_whatever_the_umask(tmp_path):
+    run_script("os.umask(0); make_step()[0]()", GRADTABLE_CACHE=str(tmp_path / "cache"))
+    assert {path.stat().st_mode & 0o022 for path in tmp_path.rglob("*")} == {0}
+
+
 def test_the_cache_stays_within_its_bound(tmp_path, monkeypatch):
     monkeypatch.setenv("GRADTABLE_CACHE", str(tmp_path))
     monkeypatch.setattr(cache, "MAX_BYTES", 2**21)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Container, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -70,6 +71,7 @@ class Flattener:
         self.arguments: list[int | Buffer] = []
         self._kernel, self._local = kernel, local
         self._slots: dict[Buffer, Argument] = {}
+        self._starts = {start: self._argument(start[1]) for start in _free_starts(kernel)}
         self._numbers: dict[Expr, int] = {}
         self._instructions: list[Instruction] = []
         self._axes, self.extents = _merged_axes(kernel)
@@ -92,8 +94,9 @@ class Flattener:
         return self._numbers[self._kernel.resolved(expr)]
 
     def _number(self, number: int) -> Number:
-        if not isinstance(number, Fed):
-            return number
+        return self._argument(number) if isinstance(number, Fed) else number
+
+    def _argument(self, number: int) -> Argument:
         self.arguments.append(int(number))
         return Argument(len(self.arguments) - 1)
 
@@ -109,6 +112,8 @@ class Flattener:
             self.arguments.append(buffer)
         guard = self._of(load.args[1]) if len(load.args) > 1 else None
         offset = self._linear(load.args[0])
+        if (start := self._starts.get((buffer, offset.constant))) is not None:
+            offset = offset._replace(constant=start)
         return Access(self._slots[buffer], buffer in self._local, load.dtype, offset, guard)
 
     def _instruction(self, expr: Expr) -> Instruction:
@@ -129,6 +134,25 @@ class Flattener:
         if expr.op in ("reduce", "product"):
             axes = REDUCED | (1 << self._parallel) - 1
         return Instruction(expr.op, expr.dtype, tuple(operands), detail, axes)
+
+
+def _free_starts(kernel: Kernel) -> list[tuple[Buffer, Any]]:
+    """The buffers and constant offsets that a loop can be given as arguments, at no cost to it.
+
+    They are those of a lone element, and a buffer's only one, which is just another address.
+    Kernels that differ in nothing else, like one for each row of an array, then share their code.
+    """
+    lone: dict[tuple[Buffer, Any], bool] = {}
+    for access in kernel.accesses if kernel.extents or kernel.reduced else ():
+        offset = access.args[0]
+        start = access.detail.home, offset.detail[0]
+        lone[start] = lone.get(start, True) and not offset.args
+    starts = Counter(buffer for buffer, _ in lone)
+    return [
+        (buffer, constant)
+        for (buffer, constant), is_lone in lone.items()
+        if constant and not isinstance(constant, Fed) and (is_lone or starts[buffer] == 1)
+    ]
 
 
 def _values(kernel: Kernel) -> list[Expr]:

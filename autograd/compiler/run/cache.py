@@ -58,12 +58,15 @@ def store(key: str, target: Target, thing: Any) -> None:
         return
     path, content = _path(key, target), pickle.dumps(thing)
     with contextlib.suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
+        # Whatever the umask, nobody else may put code here.
+        for folder in reversed(path.parents[:3]):
+            folder.mkdir(0o755, parents=True, exist_ok=True)
         _make_room(path.parent, len(content))
         # Written aside and renamed, so that no reader or other writer meets half an entry.
         # A draft left by a killed writer ages out like any entry.
         draft = path.with_name(uuid.uuid4().hex)
         try:
+            draft.touch(0o644)
             draft.write_bytes(_checksum(path, content) + content)
             draft.replace(path)
         finally:

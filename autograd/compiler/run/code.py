@@ -16,6 +16,7 @@ from autograd.threads import compiling
 
 #: Past this many scalar instructions, optimising takes seconds and gains next to nothing.
 LONG_SCALAR_CODE = 3000
+BATCH = 256  # kernels in one module; LLVM's time grows faster than a module's length
 
 Form = tuple[Flat, Vectors]
 
@@ -40,9 +41,11 @@ def _load(codes: Sequence[Code], target: Target, optimise: bool) -> list[Loaded]
     symbols = [f"kernel.{_digest(code.text)}" for code in codes]
     # A kept program loads kernels without their forms, so they may be here after all.
     found = {symbol: loaded for symbol in symbols if (loaded := by_symbol.get((symbol, target)))}
-    if functions := {s: code for s, code in zip(symbols, codes, strict=True) if s not in found}:
+    missing = [*{s: code for s, code in zip(symbols, codes, strict=True) if s not in found}.items()]
+    for start in range(0, len(missing), BATCH):
+        functions = dict(missing[start : start + BATCH])
         batch = _digest(f"{optimise} {[*functions]}")
-        found |= load_batch(batch, module_named(batch, target, lambda: functions, optimise), target)
+        found |= load_batch(batch, module_named(batch, target, functions.copy, optimise), target)
     return [found[symbol] for symbol in symbols]
 
 

@@ -13,6 +13,7 @@ from autograd.compiler import records
 from autograd.compiler.blueprint import Blueprint, Call, Host, Place, Stage, Strand
 from autograd.compiler.cpython import dtype_code
 from autograd.compiler.footprint import RECORD_BYTES, graph_bytes
+from autograd.compiler.records import Slot
 from autograd.compiler.run.libraries import Loaded
 from autograd.compiler.run.threads import driver
 from autograd.graph import Node
@@ -36,12 +37,6 @@ class Job:
         self.record = np.array([fields.get(field, 0) for field in records.Job], np.int64)
 
 
-def slot_fields(slots: Array) -> dict[records.Job, int]:
-    """The fields by which a job finds these Slot records."""
-    start = slots.ctypes.data
-    return {records.Job.SLOTS: start, records.Job.SLOTS_END: start + slots.nbytes}
-
-
 class Linked:
     """`parts` are run in turn. The first job is given the inputs and outputs, for all of them."""
 
@@ -60,7 +55,9 @@ class Linked:
             raise MemoryError from error
 
         ends = blueprint.inputs + blueprint.outputs
-        self.slots = np.array([*map(self._slot, blueprint.places[:ends])], np.int64)
+        first_slot, slots_end = self._list([*map(self._slot, blueprint.places[:ends])])
+        #: How far each input and output moves on after a step.
+        self.slot_strides = self._lists[-1].reshape(ends, len(Slot))[:, Slot.STRIDE]
         #: The memory of each place that follows the inputs and the outputs.
         self.arrays = [*map(self.array, blueprint.places[ends:])]
         table = self._list([0] * ends + [array.ctypes.data for array in self.arrays])[0]
@@ -74,7 +71,7 @@ class Linked:
             records.Job.THREADS: threads,
         }
         self.parts: list[Job | Host] = []
-        slots = slot_fields(self.slots)
+        slots = {records.Job.SLOTS: first_slot, records.Job.SLOTS_END: slots_end}
         for kind, items in itertools.groupby(blueprint.program, type):
             run: list[Any] = [*items]
             if kind is Stage:

@@ -75,6 +75,11 @@ def compile_module(functions: Mapping[str, Code], target: Target, optimise: bool
     return Module(code, [*functions], sorted(called.difference(functions)))
 
 
+#: They are closed when the next library loads. A library may die on any thread and at any time,
+#: but LLVM is only entered under `compiling`, so that no fork comes in the middle of it.
+_unused_engines: list[Any] = []
+
+
 class Library:
     """A module, loaded. The `addresses` of its functions are valid while this object lives."""
 
@@ -83,6 +88,8 @@ class Library:
     ) -> None:
         """`links` gives the addresses of functions in other libraries that these call."""
         with compiling:
+            while _unused_engines:
+                _unused_engines.pop().close()
             for name, address in (links or {}).items():
                 llvm.add_symbol(name, address)
             with llvm.parse_assembly("") as empty:  # an engine needs one, and would compile it
@@ -92,9 +99,4 @@ class Library:
             engine.finalize_object()
             self.addresses = {name: engine.get_function_address(name) for name in module.defines}
         self.bytes = LIBRARY_BYTES + len(module.code)
-        weakref.finalize(self, _unload, engine).atexit = False
-
-
-def _unload(engine: Any) -> None:
-    with compiling:  # like every use of LLVM, so that no fork comes in the middle of it
-        engine.close()
+        weakref.finalize(self, _unused_engines.append, engine).atexit = False
