@@ -238,7 +238,11 @@ def _checked_inputs(inputs: Sequence[Placeholder]) -> list[Placeholder]:
 
 def _checked_updates(updates: Updates) -> dict[Variable, Node]:
     checked: dict[Variable, Node] = {}
-    for variable, value in updates.items() if isinstance(updates, Mapping) else updates:
+    pairs = updates.items() if isinstance(updates, Mapping) else updates
+    for pair in [pairs] if isinstance(pairs, Node) else pairs:
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise TypeError(f"write updates as {{variable: next value}}, not with {pair!r:.200}")
+        variable, value = pair
         node = _checked_update(variable, value)
         if variable in checked:
             raise ValueError(f"{variable} is updated twice: combine the two into one next value")
@@ -281,7 +285,7 @@ def function(
     values. Both read the variables as they were before the call, and a call that raises changes
     none. The backend "llvm" compiles to native code on the first call; "numpy" interprets.
     """
-    return Function(inputs, outputs, updates or {}, backend)
+    return Function(inputs, outputs, {} if updates is None else updates, backend)
 
 
 def load_compiler() -> None:

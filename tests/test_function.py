@@ -145,6 +145,8 @@ def test_mistakes_are_named():
         (r"write \[x\]", lambda: ag.function(x, x)),
         ("are placeholders", lambda: ag.function([count], count)),
         ("only variables", lambda: ag.function([y], y, {y: y})),
+        ("write updates as", lambda: ag.function([y], y, count + 1)),
+        ("write updates as", lambda: ag.function([y], y, (count, count + 1))),
         ("another shape", lambda: ag.function([x], x, {count: x})),
         ("ag.cast", lambda: ag.function([y], y, {count: y})),
         ("not 'gpu'", lambda: ag.function([y], y, backend="gpu")),
