@@ -117,12 +117,15 @@ def grow(
     units, tries = checks.count(units, "units"), checks.count(tries, "tries")
     checks.count(max_units, "max_units", least=len(following.weight))
     min_gain = checks.number(min_gain, "min_gain", below=1)
-    defaults = {"epochs": 2000, "patience": 50, "min_improvement": 1e-4, "progress": False}
+    examples = checked_data(model, x, y, options.get("sample_weights"))
+    checking: dict[str, Any] = options | {"epochs": 0, "progress": False}
+    trainer.fit(x, y, **checking)  # finds faults in the targets, and names their rows
+    least = 1e-4 * min(1, 10 * _loss_of_zeros(trainer, examples))  # small targets have small gains
+    defaults = {"epochs": 2000, "patience": 50, "min_improvement": least, "progress": False}
     options = defaults | options
     settling: dict[str, Any] = options | {"epochs": options["patience"] or 0, "patience": None}
     judged = options.get("validation") or (x, y, options.get("sample_weights"))
     judged_x, judged_y, weights = (*judged, None)[:3]
-    examples = checked_data(model, x, y, options.get("sample_weights"))
 
     errors: dict[int, float] = {}
     seen = set(model.parameters().values())
@@ -145,6 +148,14 @@ def grow(
     for variable in seen.difference(model.parameters().values()):
         trainer.optimizer.state.pop(variable, None)
     return errors
+
+
+def _loss_of_zeros(trainer: Trainer, examples: Data) -> float:
+    """The size of the loss for outputs of 0, on rows from all over the data."""
+    rows = slice(None, None, 1 + len(examples.x) // 1000)
+    x, *targets = (ag.constant(array[rows]) for array in examples.arrays)
+    zeros = ag.zeros_like(trainer.model(x, training=False))
+    return abs(float(ag.evaluate(apply_loss(trainer.loss, zeros, *targets))))
 
 
 def _widen_promisingly(

@@ -85,6 +85,8 @@ class RadialBasis(Module):
     """Unit i gives exp(-|weight[:, i] - x|**2 / sigma_i**2). Centres and widths are learned."""
 
     activation = "rbf"
+    #: Distances are measured in this unit, for widths whose squares would overflow or vanish.
+    unit = 1.0
 
     def __init__(
         self,
@@ -102,14 +104,19 @@ class RadialBasis(Module):
         # Squared distances grow with the number of inputs; a fixed width would silence every unit.
         sigma = math.sqrt(inputs) if sigma is None else checks.positive(sigma, "sigma")
         self.weight = _parameter(initial_weights(init or "uniform", shape, rng), dtype, "weight")
+        if not 1e-10 < sigma < 1e10:
+            self.unit = 2.0 ** round(math.log2(sigma))
         self.log_sigma = _parameter(np.full(outputs, math.log(sigma)), dtype, "log_sigma")
         self.dropout = Dropout(dropout, seed=rng)
 
     def forward(self, x: ag.Node, training: bool | None) -> ag.Node:
         check_width(x, len(self.weight), self)
         offsets = ag.expand_dims(x, -1) - self.weight
+        log_sigma: ag.Node = self.log_sigma
+        if self.unit != 1:
+            offsets, log_sigma = offsets / self.unit, log_sigma - math.log(self.unit)
         distances = ag.sum(offsets * offsets, axis=-2)
-        return self.dropout(ag.exp(-distances * ag.exp(-2 * self.log_sigma)), training)
+        return self.dropout(ag.exp(-distances * ag.exp(-2 * log_sigma)), training)
 
     def __repr__(self) -> str:
         return f"RadialBasis{self.weight.shape}"

@@ -233,11 +233,19 @@ def average(losses: ag.Node, weights: Any) -> ag.Node:
 
 
 def _checked_weights(weights: Any, count: int | None, kind: str, dtype: Any) -> ag.Node:
+    if not isinstance(weights, ag.Node):
+        weights = ag.as_array(weights, what=f"the {kind} weights")
+        weights = moderated(weights, float(weights.max(initial=0)))
     node = ag.cast(weights, dtype)
     if not _fits(node, (count,)):
         raise ag.ShapeError(f"expected one weight for each {kind}, shape ({count},), not {node}")
     valid = (node >= 0) & ag.isfinite(node)
     return ag.require(node, valid, f"a {kind}'s weight cannot be {{}}", node)
+
+
+def moderated(weights: ag.Array, size: float) -> ag.Array:
+    """`weights` over their typical `size`, if they would vanish or overflow a sum in float32."""
+    return weights / size if 0 < size < 1e-15 or 1e15 < size < math.inf else weights
 
 
 def _weighted(weight: ag.Node, loss: ag.Node) -> ag.Node:

@@ -31,12 +31,22 @@ def accuracy(logits: Any, target: Any, weights: Any = None, *, kind: str | None 
         checks.choice(kind, outputs.KINDS, "kind of output")
     kind = kind or outputs.read(output).kind
     if output.ndim < 2 or output.shape[-1] == 1:
+        if kind is None and isinstance(output, ag.Constant) and _may_be_shares(output.value):
+            raise ValueError(
+                "these outputs all lie between 0 and 1, so they may be probabilities or logits: "
+                'pass nn.accuracy kind="label_probabilities" or kind="label_logits"'
+            )
         right = _answers_right(*paired(output, target), kind)
     elif holds_labels(target, output):
         right = _largest_is(target, output)
     else:
         right = _rows_right(*paired(output, target), kind)
     return average(ag.cast(right, "float64"), weights)
+
+
+def _may_be_shares(values: ag.Array) -> bool:
+    """Whether `values` could be probabilities, and would then give other answers than as logits."""
+    return bool(((values >= 0) & (values <= 1)).all() and ((values > 0) & (values <= 0.5)).any())
 
 
 def _rows_right(output: ag.Node, target: ag.Node, kind: str | None) -> ag.Node:

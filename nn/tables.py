@@ -63,7 +63,7 @@ def check_alignment(output: Any, target: Any) -> None:
 
 
 def _rows_line_up(first: Any, second: Any) -> bool:
-    if first.equals(second):
+    if first.nlevels != second.nlevels or first.equals(second):
         return True
     for fresh, other in [(first, second), (second, first)]:
         # A table that was rebuilt from an array is numbered afresh, beside a part of the old one.

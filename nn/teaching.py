@@ -74,7 +74,7 @@ class LossGraph:
                 ops.add("Softplus" if isinstance(user.op, ag.LogAddExp) else user.op.name)
                 if ops is times_target:
                     continue
-                if isinstance(user.op, ag.Negative):
+                if isinstance(user.op, ag.Negative | ag.Abs):
                     pending.append((user, minus if ops is plus else plus))
                 elif isinstance(user.op, ag.Multiply) and _is_target(_other(user, view)):
                     ops.add("times the target")

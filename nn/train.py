@@ -213,7 +213,8 @@ class Trainer:
         """The "loss" and each of `metrics` on this data, with dropout off."""
         data = checked_data(self.model, x, y, weights)
         if data.weights is not None:
-            data = _with_moderate_weights(data, Team())
+            mean = _mean_weight(data.weights, Team())
+            data = data._replace(weights=losses.moderated(data.weights, mean))
         return self._scores(data, named_metrics(metrics), Team())
 
     def objective(
@@ -282,7 +283,8 @@ class Trainer:
         data = self._checked_tuple(validation, "the validation set")
         self._team.agree({"having validation weights": data.weights is not None})
         if data.weights is not None:
-            data = _with_moderate_weights(data, self._team, " of the validation set")
+            mean = _mean_weight(data.weights, self._team, " of the validation set")
+            data = data._replace(weights=losses.moderated(data.weights, mean))
         self._scorer(data, metrics, retraining=True).check_targets(data.y, "the validation set's y")
         self._note_columns(*validation[:2])  # streamed batches, which come later, must match them
         return data
@@ -375,13 +377,6 @@ def _mean_weight(weights: ag.Array, team: Team, of: str = "") -> float:
     if not total:
         raise ValueError(f"every row{of} has the weight 0")
     return float(total / rows)
-
-
-def _with_moderate_weights(data: Data, team: Team, of: str = "") -> Data:
-    """Weights that would vanish in float32, or whose sum would overflow, get a mean of 1."""
-    assert data.weights is not None
-    mean = _mean_weight(data.weights, team, of)
-    return data if 1e-15 < mean < 1e15 else data._replace(weights=data.weights / mean)
 
 
 def _is_true(answer: Any) -> bool:

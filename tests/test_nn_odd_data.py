@@ -64,10 +64,25 @@ def test_layer_norm_takes_rows_of_any_size(dtype, size, backend):
 
 
 @pytest.mark.parametrize("size", [1e-60, 1e38])
-def test_the_size_of_validation_weights_does_not_matter(size):
+def test_the_size_of_weights_does_not_matter(size):
     trainer = trainer_of()
     scores = trainer.evaluate(TABLE, LABELS, weights=np.full(12, size))
     assert scores == pytest.approx(trainer.evaluate(TABLE, LABELS))
+    assert_allclose(ag.evaluate(nn.mse(np.float32([1, 3]), [0, 0], [size, 3 * size])), 7, 1e-6)
+
+
+@pytest.mark.parametrize("sigma", [1e-22, 1e22])
+def test_radial_basis_units_take_any_width(sigma):
+    layer = nn.RadialBasis(1, 1, init="zeros", sigma=sigma)
+    assert_allclose(layer.predict([[0], [sigma]]), [[1], [np.exp(-1)]], rtol=1e-4)
+
+
+def test_a_layer_grows_for_small_targets_too():
+    x = np.linspace(-3, 3, 120)[:, None]
+    y = (np.tanh(3 * (x + 1.5)) - 1.5 * np.tanh(3 * x) + np.tanh(3 * (x - 1.5))) / 100
+    trainer = nn.Trainer(nn.MLP([1, 1, 1], "tanh", seed=0), nn.mse, nn.Adam(0.05))
+    nn.grow(trainer, x, y, max_units=8, batch_size=None, seed=0)
+    assert trainer.evaluate(x, y)["loss"] < y.var() / 20
 
 
 def test_class_weights_in_a_series_are_read_by_label():
@@ -119,7 +134,9 @@ def test_rows_in_different_orders_are_refused(slip):
 def test_rows_that_belong_together_are_paired_by_position():
     part = LABELS[SHUFFLED.index]
     rebuilt = pd.DataFrame(SHUFFLED[:8].to_numpy())
-    for x, y in [(SHUFFLED, part), (rebuilt, part[:8]), (TABLE[1:-1], LABELS[2:])]:
+    nested = TABLE.set_axis(pd.MultiIndex.from_product([range(3), range(4)]))
+    pairs = [(SHUFFLED, part), (rebuilt, part[:8]), (TABLE[1:-1], LABELS[2:]), (nested, LABELS)]
+    for x, y in pairs:
         assert_array_equal(weights_after(x, y), weights_after(x.to_numpy(), y.to_numpy()))
 
 

@@ -73,6 +73,7 @@ def test_separate_labels_are_read_as_separate_labels(tmp_path):
         lambda z, y: ag.mean(ag.softplus((1 - 2 * y) * z)),
         lambda z, y: ag.mean(ag.log(1 + ag.exp(-((2 * y - 1) * z)))),
         lambda z, y: ag.mean(ag.logaddexp(0, z) - y * z),
+        lambda z, y: ag.mean(ag.maximum(z, 0) - z * y + ag.log1p(ag.exp(-abs(z)))),
         written_out_label_loss,
     ],
 )
@@ -202,6 +203,8 @@ def test_accuracy_refuses_targets_that_its_reading_cannot_score():
         ag.evaluate(nn.accuracy([[3.0, 2.0, -1.0]], [[1, 1, 0]]))
     with pytest.raises(ValueError, match="for no, not 2"):
         ag.evaluate(nn.accuracy([-1.0, 1.0], [1, 2]))
+    with pytest.raises(ValueError, match="may be probabilities or logits"):
+        nn.accuracy([0.4, 0.6], [0, 1])
     assert ag.evaluate(nn.accuracy([0.4, 0.6], [0, 1], kind="label_probabilities")) == 1
 
 
