@@ -136,7 +136,9 @@ class Interpreted:
         updates: Mapping[Variable, Node],
         shapes: Mapping[Placeholder, tuple[int, ...]],
     ) -> None:
-        self._variables, self._output_count = list(updates), len(outputs)
+        self._output_count, self._runs = len(outputs), [0]
+        self._targets: list[Any] = [*[variable.storage for variable in updates], self._runs]
+        self._indices = [*[...] * len(updates), 0]
         results, inputs = lower([*outputs, *updates.values()], shapes)
         order = ancestors_first([*inputs, *results], operator.attrgetter("inputs"))
         slots = {node: slot for slot, node in enumerate(order)}  # the inputs come first
@@ -169,21 +171,17 @@ class Interpreted:
     def run(self, arrays: Sequence[Array]) -> list[Any]:
         """Compute the outputs, then update the variables."""
         results = self.compute(arrays)
-        changes = list(zip(self._variables, results[self._output_count :], strict=True))
-        try:
-            _assign(changes)
-        except KeyboardInterrupt:  # Ctrl-C must not leave half a step behind
-            _assign(changes)
-            raise
+        # One call into C writes the variables and counts the run, so no signal comes in between.
+        results.append(self._runs[0] + 1)  # type: ignore[arg-type]
+        any(map(operator.setitem, self._targets, self._indices, results[self._output_count :]))
         return [value if value.ndim else value[()] for value in results[: self._output_count]]
 
     def scan(self, scan: Scan) -> None:
         """Run the steps of `scan`, one by one."""
         outputs = [node for node, _ in self._results[: self._output_count]]
         scan.make_outputs([*map(sizes, outputs)], [node.dtype for node in outputs])
-        scan.run_with(self.run)
-
-
-def _assign(changes: list[tuple[Variable, Array]]) -> None:
-    for variable, value in changes:
-        variable.storage[...] = value
+        before = self._runs[0]
+        try:
+            scan.run_with(self.run)
+        finally:  # Ctrl-C may have come between a step's updates and its return
+            scan.done = self._runs[0] - before

@@ -106,13 +106,24 @@ print(*outcomes, threading.active_count())
     assert run_script(AT_EVERY_LINE + script) == ["200.0", "200.0", "200.0", "3"]
 
 
-def test_an_interrupted_scan_with_a_host_call_counts_its_steps():
+def test_a_signal_handler_sees_variables_between_steps(backend):
+    script = f"""
+a, b = ag.variable(0.0), ag.variable(0.0)
+step = ag.function([], [], {{a: a + 1, b: b + 1}}, backend="{backend}")
+step()
+interrupted(step, lambda: outcome_of(lambda: a.value - b.value), "compiled.py", "interpreter.py")
+print(*outcomes)
+"""
+    assert run_script(AT_EVERY_LINE + script) == ["0.0"]
+
+
+def test_an_interrupted_scan_with_a_host_call_counts_its_steps(backend):
     def stop(*_):
         raise TimeoutError
 
     w, count = ag.variable(np.eye(200)), ag.variable(0.0)
     one = ag.solve(np.eye(1), w[0, :1])
-    step = ag.function([], [], {w: (w * one) @ w, count: count + 1})
+    step = ag.function([], [], {w: (w * one) @ w, count: count + 1}, backend)
     step()
     before = signal.signal(signal.SIGALRM, stop)
     try:
