@@ -1,6 +1,6 @@
 """Automatic differentiation on explicit graphs, compiled to native code."""
 
-from autograd import source  # first, before any other file is read
+from autograd.compiler.cache import source  # first, before any other file is read
 
 # isort: split
 # "name as name" tells type checkers that a name is public.
@@ -8,11 +8,11 @@ from autograd import numpy_functions as numpy_functions
 from autograd import trees as trees
 from autograd.arrays import Array as Array
 from autograd.arrays import as_array as as_array
+from autograd.backend import PlanStep as PlanStep
 from autograd.backward import GradTable as GradTable
 from autograd.backward import grad_table as grad_table
 from autograd.backward import gradients as gradients
 from autograd.check import *
-from autograd.compiler.describe import PlanStep as PlanStep
 from autograd.export import to_networkx as to_networkx
 from autograd.function import Function as Function
 from autograd.function import function as function

@@ -15,9 +15,8 @@ import numpy as np
 
 from autograd import trees
 from autograd.arrays import Array
+from autograd.backend import PlanStep, Program
 from autograd.collector import collector_paused
-from autograd.compiler.describe import PlanStep, describe
-from autograd.compiler.footprint import graph_bytes
 from autograd.graph import Node, as_node, nodes_in, topological_order
 from autograd.interpreter import Interpreted, random_updates
 from autograd.kept import Kept
@@ -29,10 +28,8 @@ from autograd.shapes import ShapeError, compatible
 from autograd.threads import compiling, refuse_to_interrupt_compiler
 
 if TYPE_CHECKING:
-    from autograd.compiler.compiled import Compiled
-    from autograd.compiler.programs import Programs
+    from autograd.compiler.cache.programs import Programs
 
-Program: TypeAlias = "Compiled | Interpreted"
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
 Attempt: TypeAlias = Callable[[Sequence[Any]], list[Any] | None]
 Result = TypeVar("Result")
@@ -92,7 +89,7 @@ class Function:
             arrays = self._accept(arguments)
             program = self._program(tuple([array.shape for array in arrays]))
             with self._lock:
-                if isinstance(program, Interpreted) or not program.is_native:
+                if not program.is_native:
                     results = self._in_python(program.run, arrays)
                 else:
                     self._attempt = program.attempt
@@ -120,7 +117,7 @@ class Function:
             scan = Scan(self.inputs, arguments, over, steps)
             program = self._program(scan.shapes)
             with self._lock:
-                if isinstance(program, Interpreted) or not program.is_native:
+                if not program.is_native:
                     self._in_python(program.scan, scan)
                 else:
                     program.scan(scan)
@@ -133,7 +130,7 @@ class Function:
         """The kernels and host calls that compiled code runs for arguments like these."""
         shapes = tuple([array.shape for array in self._accept(arguments)])
         refuse_to_interrupt_compiler()
-        return describe(self._compiler().plan(self._by_input(shapes)))
+        return self._compiler().plan(self._by_input(shapes)).describe()
 
     def _by_input(self, shapes: Shapes) -> dict[Placeholder, tuple[int, ...]]:
         return dict(zip(self.inputs, shapes, strict=True))
@@ -167,25 +164,22 @@ class Function:
             refuse_to_interrupt_compiler()
             with self._preparing:
                 if (program := self._programs.get(shapes)) is None:
-                    program, size = self._prepare(self._by_input(shapes))
-                    self._programs.put(shapes, program, size)
+                    program = self._prepare(self._by_input(shapes))
+                    self._programs.put(shapes, program, program.bytes_held())
         return program
 
     @collector_paused()
-    def _prepare(self, shapes: dict[Placeholder, tuple[int, ...]]) -> tuple[Program, int]:
-        """A program, and the bytes that it holds."""
+    def _prepare(self, shapes: dict[Placeholder, tuple[int, ...]]) -> Program:
         if self.backend == "numpy":
-            size = graph_bytes([*self._nodes, *self._updates.values()])
-            return Interpreted(self._nodes, self._updates, shapes), size
+            return Interpreted(self._nodes, self._updates, shapes)
         with compiling:
             from autograd.compiler.compiled import Compiled  # loaded only by those who compile
 
-        program = Compiled(self._compiler(), shapes)
-        return program, program.bytes
+        return Compiled(self._compiler(), shapes)
 
     def _compiler(self) -> Programs:
         with compiling:
-            from autograd.compiler.programs import Programs
+            from autograd.compiler.cache.programs import Programs
 
         self._compilable = self._compilable or Programs(self.inputs, self._nodes, self._updates)
         return self._compilable

@@ -11,6 +11,7 @@ import numpy as np
 
 from autograd import trees
 from autograd.arrays import Array, read_only
+from autograd.backend import graph_bytes
 from autograd.graph import Constant, Leaf, Node, Op, ancestors_first, nodes_in, topological_order
 from autograd.leaves import Placeholder, Variable
 from autograd.ops.elementwise import Chain, Elementwise, Where
@@ -128,7 +129,9 @@ def stored(node: Node) -> Array | None:
 
 
 class Interpreted:
-    """A graph made ready to run on inputs of the given shapes."""
+    """A `Program`: a graph made ready to run on inputs of the given shapes."""
+
+    is_native = False
 
     def __init__(
         self,
@@ -145,6 +148,12 @@ class Interpreted:
         self._stored = [stored(node) for node in order[len(inputs) :]]
         self._results = [(node, slots[node]) for node in results]
         self._steps = _steps(slots, results)
+
+    def bytes_held(self) -> int:
+        return graph_bytes([node for node, _ in self._results])
+
+    def attempt(self, arguments: Sequence[Any]) -> None:
+        return None
 
     def compute(self, arrays: Sequence[Array]) -> list[Array]:
         """The outputs, then the variables' next values, as new arrays. Changes nothing."""
@@ -169,7 +178,6 @@ class Interpreted:
         return results
 
     def run(self, arrays: Sequence[Array]) -> list[Any]:
-        """Compute the outputs, then update the variables."""
         results = self.compute(arrays)
         # One call into C writes the variables and counts the run, so no signal comes in between.
         results.append(self._runs[0] + 1)  # type: ignore[arg-type]
@@ -177,7 +185,6 @@ class Interpreted:
         return [value if value.ndim else value[()] for value in results[: self._output_count]]
 
     def scan(self, scan: Scan) -> None:
-        """Run the steps of `scan`, one by one."""
         outputs = [node for node, _ in self._results[: self._output_count]]
         scan.make_outputs([*map(sizes, outputs)], [node.dtype for node in outputs])
         before = self._runs[0]

@@ -14,10 +14,12 @@ class ShapeError(ValueError):
     """Operands whose shapes an op cannot accept."""
 
 
-def _staying_fed(method: Callable[[int, int], int]) -> Callable[[int, int], Any]:
-    def apply(size: int, other: int) -> Any:
-        result = method(size, other)
-        return result if result is NotImplemented else Fed(result)
+def _staying_fed(method: Callable[..., Any]) -> Callable[..., Any]:
+    def apply(*operands: int) -> Any:
+        result = method(*operands)
+        if isinstance(result, tuple):  # from divmod
+            return tuple(map(Fed, result))
+        return Fed(result) if type(result) is int else result
 
     return apply
 
@@ -25,16 +27,22 @@ def _staying_fed(method: Callable[[int, int], int]) -> Callable[[int, int], Any]
 class Fed(int):
     """A size that was `None` in the graph and is known now that the inputs are fed.
 
-    It never broadcasts, and compiled code takes it as an argument instead of a constant.
-    Whatever is computed from a fed size is fed too.
+    It never broadcasts, and compiled code takes it as an argument instead of a constant. Any
+    integer that an operator computes from it is fed too; `int(size)` is its value in this call.
+    It equals that value, because shape rules compare it with declared sizes: a key needs `exact`.
     """
 
     __slots__ = ()
-    __add__ = __radd__ = _staying_fed(int.__add__)
-    __mul__ = __rmul__ = _staying_fed(int.__mul__)
-    __sub__ = _staying_fed(int.__sub__)
-    __rsub__ = _staying_fed(int.__rsub__)
-    __floordiv__ = _staying_fed(int.__floordiv__)
+
+
+_BINARY = "add sub mul floordiv mod divmod pow lshift rshift and or xor".split()  # noqa: SIM905
+for _name in [*_BINARY, *[f"r{name}" for name in _BINARY], "neg", "pos", "abs", "invert"]:
+    setattr(Fed, f"__{_name}__", _staying_fed(getattr(int, f"__{_name}__")))
+
+
+def exact(values: Sequence[object]) -> tuple[object, ...]:
+    """A key for `values`, in which a fed size differs from a declared one."""
+    return (*values, *map(type, values))
 
 
 def stretches(size: int | None) -> bool:

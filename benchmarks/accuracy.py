@@ -10,7 +10,7 @@ import scipy.special
 from autograd.arrays import FLOAT32, FLOAT64, INT64
 from autograd.compiler import target as targets
 from autograd.compiler.emit.builder import Builder
-from autograd.compiler.emit.ir import POINTER
+from autograd.compiler.emit.values import POINTER
 from autograd.compiler.emit.vecmath import FUNCTIONS
 from autograd.compiler.run.native import Library, compile_module
 

@@ -30,18 +30,18 @@ OLDER_PROCESSORS = {"x86-64": "", "haswell": "+avx,+avx2,+fma"}
 SETTINGS = ("host", "guard pages", "x86-64", "host", "haswell")
 #: Limits so low that small graphs get threads, blocks and all else that large ones do.
 LOW_LIMITS = {
-    "stages.NANOSECONDS_PER_THREAD": 1,
-    "stages.SHARED_PROGRAM": 0,
-    "pieces.SHORTEST": 8,
-    "pieces.LENGTH": 8,
-    "pieces.WORTHWHILE": 8,
-    "pieces.LARGE_WEIGHTS": 64,
-    "stages.BLOCK_BYTES": 64,
-    "stages.PRODUCT_ROWS": 4,
-    "sharing.LARGE_MATRIX": 512,
-    "storage.INLINED_NODES": 8,
-    "fuse.MANY_WRITERS": 1,
-    "steps.PATIENCE": 2,
+    "plan.stages.NANOSECONDS_PER_THREAD": 1,
+    "plan.stages.SHARED_PROGRAM": 0,
+    "plan.pieces.SHORTEST": 8,
+    "plan.pieces.LENGTH": 8,
+    "plan.pieces.WORTHWHILE": 8,
+    "plan.pieces.LARGE_WEIGHTS": 64,
+    "plan.stages.BLOCK_BYTES": 64,
+    "plan.stages.PRODUCT_ROWS": 4,
+    "plan.sharing.LARGE_MATRIX": 512,
+    "plan.buffering.INLINED_NODES": 8,
+    "plan.fuse.MANY_WRITERS": 1,
+    "ir.steps.PATIENCE": 2,
 }
 
 
@@ -67,7 +67,7 @@ def check(seed, counts, pytorch=True):
             own_cache = stack.enter_context(tempfile.TemporaryDirectory())  # for these limits alone
             stack.enter_context(mock.patch.dict(os.environ, GRADTABLE_CACHE=own_cache))
             for name, limit in LOW_LIMITS.items():
-                module, constant = f"autograd.compiler.plan.{name}".rsplit(".", 1)
+                module, constant = f"autograd.compiler.{name}".rsplit(".", 1)
                 if graph.rng.random() < 0.7:
                     stack.enter_context(
                         mock.patch.object(importlib.import_module(module), constant, limit)

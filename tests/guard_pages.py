@@ -9,6 +9,7 @@ import pytest
 
 import autograd as ag
 from autograd.compiler import compiled
+from autograd.compiler.ir.blueprint import Home
 from autograd.compiler.run.link import Linked
 
 PAGE = mmap.PAGESIZE
@@ -45,10 +46,10 @@ def guard_pages(at_end):
         return variable.storage
 
     def array(linked, place):
-        if place.home == "leaf" and isinstance(linked.leaves[place.at], ag.Variable):
+        if place.home is Home.LEAF and isinstance(linked.leaves[place.at], ag.Variable):
             return move(linked.leaves[place.at])
         plain = in_arena(linked, place)
-        return plain if place.home == "status" else guarded(plain, at_end)
+        return plain if place.home is Home.STATUS else guarded(plain, at_end)
 
     def empty(shape, dtype):
         return guarded(np.empty(shape, dtype), at_end)

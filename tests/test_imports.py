@@ -10,9 +10,9 @@ import autograd as ag
 ROOT = Path(__file__).parent.parent
 #: Each module or package imports only those before it.
 ORDER = """
-    source collector kept trees arrays shapes threads provenance methods graph leaves export ops
-    numpy_functions serialize rewrite backward scan interpreter fingerprint nan compiler function
-    transforms check
+    collector kept trees arrays shapes threads provenance methods graph leaves export ops
+    numpy_functions serialize rewrite backward scan backend interpreter fingerprint nan compiler
+    function transforms check
 """.split()  # noqa: SIM905
 
 

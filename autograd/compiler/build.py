@@ -3,33 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from autograd.compiler import blueprint, target
-from autograd.compiler.blueprint import Blueprint, Call, Host, Place
-from autograd.compiler.emit.elementwise import lowers
-from autograd.compiler.emit.matmul import SCRATCH_BYTES
+from autograd.compiler import target
+from autograd.compiler.emit.matmul.problem import SCRATCH_BYTES
+from autograd.compiler.ir.blueprint import Blueprint, Home, Host, Place
+from autograd.compiler.ir.expressions import Buffer, Role
+from autograd.compiler.ir.records import CallRecord, StageRecord, StrandRecord
+from autograd.compiler.ir.steps import HostCall
 from autograd.compiler.plan import Plan
-from autograd.compiler.plan.expressions import Buffer
 from autograd.compiler.plan.flatten import Flattener
 from autograd.compiler.plan.sharing import granule
 from autograd.compiler.plan.stages import Stage, Strand
-from autograd.compiler.plan.steps import HostCall
 from autograd.compiler.plan.vectorise import vectorise
 from autograd.compiler.run.code import Form, load_kernels
 from autograd.compiler.run.libraries import Loaded
 from autograd.graph import Constant, Node
 from autograd.interpreter import stored
-from autograd.leaves import Placeholder, Variable
+from autograd.leaves import Variable
 from autograd.shapes import Fed
-
-
-def plan_for(
-    outputs: Sequence[Node],
-    updates: Mapping[Variable, Node],
-    shapes: Mapping[Placeholder, tuple[int, ...]],
-) -> Plan:
-    return Plan(outputs, updates, shapes, lowers, target.current().vector_bytes)
 
 
 def build(plan: Plan, leaves: Sequence[Node]) -> tuple[Blueprint, list[Loaded]]:
@@ -57,20 +49,19 @@ class _Layout:
         self.buffers = {buffer: n for n, buffer in enumerate([*plan.inputs, *plan.outputs])}
         self.forms: dict[Form, int] = {}
 
-    def item(self, item: Stage | HostCall) -> blueprint.Stage | Host:
+    def item(self, item: Stage | HostCall) -> StageRecord | Host:
         if isinstance(item, Stage):
-            return blueprint.Stage([*map(self._strand, item.strands)], item.threads)
-        operands = [*map(self._argument, item.operands)]
-        return Host(item.result.node, operands, self._argument(item.result))
+            return StageRecord([*map(self._strand, item.strands)], item.threads)
+        *operands, result = map(self._argument, [*item.reads, *item.writes])
+        return Host(item.nodes[0], operands, result)
 
-    def _strand(self, strand: Strand) -> blueprint.Strand:
+    def _strand(self, strand: Strand) -> StrandRecord:
         calls, units, shared = [], strand.granules, strand.rows > 1
         for kernel in strand.kernels:
             # Fed rows are a range whether they are shared or not, so one code serves both.
             ranged = shared or any(isinstance(rows, Fed) for rows in kernel.extents[:1])
-            made = Flattener(
-                kernel, strand.local, -1 if strand.by_columns else 0 if ranged else None
-            )
+            split = -1 if strand.by_columns else 0 if ranged else None
+            made = Flattener(kernel, strand.local, split)
             vectors = vectorise(made.flat, made.extents, target.current().vector_bytes)
             extent = 1 if made.flat.split is None else made.extents[made.flat.split]
             if shared and len(strand.kernels) == 1:  # it need not keep to rows: whole vectors do
@@ -81,8 +72,8 @@ class _Layout:
             else:
                 scale = extent // strand.rows * strand.granule
             number = self.forms.setdefault((made.flat, vectors), len(self.forms))
-            calls.append(Call(number, [*map(self._argument, made.arguments)], scale, extent))
-        return blueprint.Strand(calls, units, strand.blocks)
+            calls.append(CallRecord(number, [*map(self._argument, made.arguments)], scale, extent))
+        return StrandRecord(calls, units, strand.blocks)
 
     def _argument(self, argument: int | Buffer) -> int:
         memory = self._plan.memory
@@ -93,18 +84,15 @@ class _Layout:
         return self.buffers.setdefault(argument, len(self.buffers))
 
     def place(self, buffer: Buffer) -> Place:
-        dtype = buffer.node.dtype
-        strides = tuple([int(stride) * dtype.itemsize for stride in buffer.strides])
-        return Place(*self._home(buffer), tuple(map(int, buffer.shape)), strides, dtype)
-
-    def _home(self, buffer: Buffer) -> tuple[str, object]:
-        node = buffer.node
+        node, shape = buffer.node, tuple(map(int, buffer.shape))
+        strides = tuple([int(stride) * node.dtype.itemsize for stride in buffer.strides])
+        layout = shape, strides, node.dtype
         if buffer is self._plan.status:
-            return "status", None
-        if buffer.role == "temporary":
-            return "arena", self._plan.memory.shared[buffer]
-        if buffer.role != "given" or not isinstance(node, Constant | Variable):
-            return "call", None
+            return Place(*layout, Home.STATUS)
+        if buffer.role is Role.TEMPORARY:
+            return Place(*layout, Home.ARENA, self._plan.memory.shared[buffer])
+        if buffer.role is not Role.GIVEN or not isinstance(node, Constant | Variable):
+            return Place(*layout, Home.CALL)
         if node in self._leaves:
-            return "leaf", self._leaves[node]
-        return "value", stored(node)
+            return Place(*layout, Home.LEAF, self._leaves[node])
+        return Place(*layout, Home.VALUE, value=stored(node))

@@ -10,10 +10,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from autograd.arrays import Array, DType, as_dtype
-from autograd.compiler import records
-from autograd.compiler.blueprint import Host
-from autograd.compiler.programs import Programs, Shapes
-from autograd.compiler.records import PASSED, REFUSED
+from autograd.compiler.cache.programs import Programs, Shapes
+from autograd.compiler.ir import records
+from autograd.compiler.ir.blueprint import Host
+from autograd.compiler.ir.records import PASSED, REFUSED
 from autograd.compiler.run.link import Job, Linked
 from autograd.compiler.run.threads import driver
 from autograd.interpreter import Interpreted, apply
@@ -26,7 +26,7 @@ _DONE, _STEPS = records.Job.DONE, records.Job.STEPS
 
 
 class Compiled:
-    """Not safe to run from two threads at once: its buffers are its own."""
+    """A `Program`. It is not safe to run from two threads at once: its buffers are its own."""
 
     def __init__(self, programs: Programs, shapes: Shapes) -> None:
         self._programs, self._fed_shapes = programs, shapes
@@ -35,7 +35,6 @@ class Compiled:
             self._linked = linked = Linked(blueprint, code, programs.leaves)
         except MemoryError:
             raise self._out_of_memory() from None
-        self.bytes = linked.bytes
         self._call, self._wake = driver().call, driver().wake
         inputs, others = blueprint.places[: blueprint.inputs], blueprint.places[blueprint.inputs :]
         self._input_dtypes = [as_dtype(place.dtype) for place in inputs]
@@ -44,11 +43,13 @@ class Compiled:
         self._scalars = [place for place, shape in enumerate(self._shapes) if not shape]
         only = linked.parts[0] if len(linked.parts) == 1 else None
         self._job = only if isinstance(only, Job) else None
-        self.is_native = self._job is not None  # whether Python has no part in a call
+        self.is_native = self._job is not None
         self._steps_per_return = 1
 
+    def bytes_held(self) -> int:
+        return self._linked.bytes
+
     def attempt(self, arguments: Sequence[Any]) -> list[Any] | None:
-        """One call, if `arguments` are contiguous arrays just like those planned; else None."""
         if (job := self._job) is None:
             return None
         try:
@@ -64,7 +65,6 @@ class Compiled:
         return results
 
     def run(self, arrays: Sequence[Array]) -> list[Any]:
-        """One call, on any arrays of the planned shapes and dtypes."""
         arrays = [*map(_contiguous, arrays, self._input_dtypes)]
         if (results := self.attempt(arrays)) is not None:
             return results
@@ -106,9 +106,8 @@ class Compiled:
 
     def _explain_failure(self, arrays: Sequence[Array]) -> NoReturn:
         """A check failed before any variable changed, so the interpreter can find its cause."""
-        Interpreted(self._programs.outputs, self._programs.updates, self._fed_shapes).compute(
-            arrays
-        )
+        outputs, updates = self._programs.outputs, self._programs.updates
+        Interpreted(outputs, updates, self._fed_shapes).compute(arrays)
         raise ValueError("a condition given to ag.require failed, by no more than rounding error")
 
     def scan(self, scan: Scan) -> None:

@@ -6,14 +6,13 @@ import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from autograd.arrays import DType
 from autograd.threads import compiling
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     """A processor, in LLVM's names: `features` reads like "+avx2,+fma,-avx512f"."""
 
     triple: str

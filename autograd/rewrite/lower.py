@@ -45,12 +45,12 @@ def _fed(placeholder: Placeholder, shape: tuple[int, ...]) -> Node:
     if None not in placeholder.shape:
         return placeholder
     with on_behalf_of(placeholder):
-        copy = Placeholder(_marked(placeholder, shape), placeholder.dtype, None)
+        copy = Placeholder(_fed_shape(placeholder, shape), placeholder.dtype, None)
     copy.name = placeholder.name
     return copy
 
 
-def _marked(node: Node, shape: Sequence[int | None]) -> tuple[int, ...]:
+def _fed_shape(node: Node, shape: Sequence[int | None]) -> tuple[int, ...]:
     """`shape`, with Fed in just the places where `node` declares None."""
     if None in shape:
         raise ShapeError(
@@ -75,5 +75,5 @@ def _sized(node: Node, inputs: list[Node]) -> Node:
             return (FedSize if any(isinstance(x, FedSize) for x in known) else Constant)(value)
     copy = with_inputs(node, inputs)
     if None in node.shape or (copy is not node and not isinstance(op, Shaped)):
-        copy.shape = _marked(node, copy.shape)
+        copy.shape = _fed_shape(node, copy.shape)
     return copy

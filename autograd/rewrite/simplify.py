@@ -20,7 +20,7 @@ from autograd.ops.linalg import MatMul
 from autograd.ops.reduce import Reduction, Sum
 from autograd.ops.shape import BroadcastTo, FedSize, Reshape, Transpose
 from autograd.provenance import on_behalf_of
-from autograd.shapes import stretches
+from autograd.shapes import exact, stretches
 
 SMALL_PRODUCT = 512  # multiply-adds; below this, setting up register tiles costs more than it saves
 SMALL_POWER = 16  # whole powers up to this are multiplied out
@@ -82,11 +82,8 @@ def small_power(node: Node) -> Node | None:
         return None if exponent is None else base
     if exponent == 0.5:
         return sqrt(base)
-    if (
-        not abs(exponent) <= SMALL_POWER
-        or exponent % 1
-        or (exponent < 0 and node.dtype.kind != "f")
-    ):
+    is_small_and_whole = abs(exponent) <= SMALL_POWER and exponent % 1 == 0
+    if not is_small_and_whole or (exponent < 0 and node.dtype.kind != "f"):
         return None
     if node.dtype == FLOAT32 and not -1 <= exponent <= 4:  # so that the roundings do not add up
         return cast(cast(base, FLOAT64) ** exponent, FLOAT32)
@@ -99,7 +96,7 @@ def small_power(node: Node) -> Node | None:
 def one_view(node: Node) -> Node | None:
     """A reshape or broadcast of another is a single one, or none if the shape stays."""
     x = node.inputs[0]
-    if _marked(x.shape) == _marked(node.shape):
+    if exact(x.shape) == exact(node.shape):
         return x
     if type(x.op) is type(node.op) or len(node.inputs) > 1:
         return type(node.op)(node.shape)(x.inputs[0] if type(x.op) is type(node.op) else x)  # type: ignore[call-arg]
@@ -111,9 +108,7 @@ def declared_ones(node: Node) -> Node | None:
     x = node.inputs[0]
     pairs = zip(x.shape, node.shape[node.ndim - x.ndim :], strict=True)
     shape = [1 if stretches(target) else size for size, target in pairs]
-    return (
-        None if _marked(shape) == _marked(x.shape) else BroadcastTo(node.shape)(_reshaped(x, shape))
-    )
+    return None if exact(shape) == exact(x.shape) else BroadcastTo(node.shape)(_reshaped(x, shape))
 
 
 def reshaped_scalar(node: Node) -> Node | None:
@@ -166,9 +161,8 @@ def product_as_sum(node: Node) -> Node | None:
     thin = depth < 2 or columns < 2 or (rows < 2 and isinstance(right.op, Transpose))
     if node.dtype.kind == "f" and not thin and rows * depth * columns > SMALL_PRODUCT:
         return None
-    terms = _reshaped(left, (*left.shape, 1)) * _reshaped(
-        right, (*right.shape[:-2], 1, depth, columns)
-    )
+    right = _reshaped(right, (*right.shape[:-2], 1, depth, columns))
+    terms = _reshaped(left, (*left.shape, 1)) * right
     return Sum((terms.ndim - 2,))(terms)
 
 
@@ -229,7 +223,7 @@ class _Simplifier:
         rules = self._rules_for(node.op)
         if rules is None:
             return node
-        key = type(node.op), *vars(node.op).values(), _marked(node.shape), *map(id, node.inputs)
+        key = type(node.op), *vars(node.op).values(), exact(node.shape), *map(id, node.inputs)
         if key not in self._by_structure:
             self._by_structure[key] = self._rewritten(node, rules)
         return self._by_structure[key]
@@ -248,11 +242,6 @@ class _Simplifier:
                 if (replacement := rule(node)) is not None:
                     return self.all([replacement])[0]
         return node
-
-
-def _marked(shape: Sequence[int | None]) -> tuple[Any, ...]:
-    """A key for a shape that tells fed sizes from declared ones."""
-    return (*shape, *map(type, shape))
 
 
 def _over(node: Node, inputs: tuple[Node, ...]) -> Node:

@@ -6,7 +6,7 @@ from guard_pages import guard_pages
 from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd as ag
-from autograd.compiler.build import plan_for
+from autograd.compiler.cache.programs import Programs
 from autograd.compiler.plan.stages import Stage
 
 
@@ -24,7 +24,7 @@ def test_many_readers_of_many_pieces_need_few_links(axis):
     stacked = ag.stack([ag.tanh(row) for row in ag.unstack(x)], axis)
     totals = [ag.sum(row) for row in ag.unstack(stacked, axis)]
 
-    program = plan_for(totals, {}, {x: x.shape}).program
+    program = Programs([x], totals, {}).plan({x: x.shape}).program
 
     kernels = [kernel for stage in program if isinstance(stage, Stage) for kernel in stage.kernels]
     assert sum(len(kernel.needs) for kernel in kernels) < 3 * len(kernels)

@@ -132,8 +132,17 @@ def test_a_second_process_neither_plans_nor_emits_until_the_source_changes(build
     assert run(SCRIPT, package.parent) == ["600.0", "True"]
     assert run(SCRIPT, package.parent) == ["600.0", "False"]
     with (package / "compiler" / "emit" / "elementwise.py").open("a") as source:
-        source.write('OPERATIONS["maximum"] = OPERATIONS["minimum"]\n')
+        source.write('SCALAR_OPS["maximum"] = SCALAR_OPS["minimum"]\n')
     assert run(SCRIPT, package.parent) == ["0.0", "True"]
+    with (package / "graph.py").open("a") as source:  # files outside the compiler count too
+        source.write("\n")
+    assert run(SCRIPT, package.parent) == ["0.0", "True"]
+
+
+def test_the_source_is_looked_at_before_any_other_code_is_read():
+    script = "import sys, autograd; print(*[m for m in sys.modules if m.startswith('autograd.')])"
+    first = run(script, Path(ag.__file__).parent.parent)[:3]
+    assert [name.rpartition(".")[2] for name in first] == ["compiler", "cache", "source"]
 
 
 @pytest.mark.parametrize("first", ["import autograd", "import autograd; autograd.load_compiler()"])
@@ -144,7 +153,7 @@ def test_a_process_under_which_the_source_changes_stores_nothing(first, building
 import pathlib
 file = pathlib.Path({str(file)!r})
 right = file.read_text()
-file.write_text(right + 'OPERATIONS["maximum"] = OPERATIONS["minimum"]')
+file.write_text(right + 'SCALAR_OPS["maximum"] = SCALAR_OPS["minimum"]')
 import autograd.compiler.emit.elementwise
 file.write_text(right)
 """

@@ -8,8 +8,9 @@ import fuzz
 import pytest
 
 import autograd as ag
-from autograd.compiler.emit.elementwise import OPERATIONS
-from autograd.compiler.plan import sharing, steps
+from autograd.compiler.emit.elementwise import SCALAR_OPS as OPS
+from autograd.compiler.ir import steps
+from autograd.compiler.plan import sharing
 from autograd.ops.activations import Softmax
 from autograd.ops.arithmetic import Divide, Power
 from autograd.ops.cumulative import CumSum
@@ -45,14 +46,16 @@ def _by_rows_alone(sharing, first, second):
     return sharing.rows(first) != sharing.rows(second)
 
 
+_NEVER = property(lambda step: False, lambda step, value: None)
+
 #: What to patch, its name, the faulty replacement, and a seed to search from, which saves time.
 IN_CODE = {
     "any update made in place": (commit, "_reads_only_what_it_overwrites", lambda *_: True, 6),
     "a missing barrier": (sharing.Sharing, "needs_barrier", _by_rows_alone, 6),
-    "updates that do not wait for checks": (steps.Kernel, "can_fail", False, 59),
-    "a maximum that drops NaN": (OPERATIONS, "maximum", lambda x, y: (x > y).select(x, y), 47),
-    "a chain that leaks NaN": (OPERATIONS, "chain", lambda grad, slope: grad * slope, 106),
-    "a quotient 0.001% off": (OPERATIONS, "divide", lambda x, y: x / y * 1.00001, 5),
+    "updates that do not wait for checks": (steps.Kernel, "can_fail", _NEVER, 59),
+    "a maximum that drops NaN": (OPS["maximum"], "emit", lambda x, y: (x > y).select(x, y), 47),
+    "a chain that leaks NaN": (OPS["chain"], "emit", lambda grad, slope: grad * slope, 106),
+    "a quotient 0.001% off": (OPS["divide"], "emit", lambda x, y: x / y * 1.00001, 5),
     "a square that loses a factor": (simplify.RULES, Power, [_square_as_base], 17),
     "log(2 + x) taken for log1p(x)": (stabilise.Match, "is_number", _any_number, 161),
 }

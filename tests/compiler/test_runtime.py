@@ -14,7 +14,8 @@ from random_graphs import RandomGraph
 
 import autograd as ag
 from autograd.compiler import target
-from autograd.compiler.run import cache, libraries, link
+from autograd.compiler.cache import disk
+from autograd.compiler.run import libraries, link
 
 PRELUDE = """
 import os, signal, sys, threading, time
@@ -215,11 +216,11 @@ def test_others_cannot_write_to_the_cache_whatever_the_umask(tmp_path):
 
 def test_the_cache_stays_within_its_bound(tmp_path, monkeypatch):
     monkeypatch.setenv("GRADTABLE_CACHE", str(tmp_path))
-    monkeypatch.setattr(cache, "MAX_BYTES", 2**21)
+    monkeypatch.setattr(disk, "MAX_BYTES", 2**21)
     for number in range(1500):
-        cache.store(str(number), target.host(), bytes(4000))
+        disk.store(str(number), target.host(), bytes(4000))
     assert sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file()) <= 2**21
-    assert cache.load("1499", target.host()) == bytes(4000)
+    assert disk.load("1499", target.host()) == bytes(4000)
 
 
 def test_refused_executable_memory_names_the_other_backend():

@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from autograd.arrays import BOOL, FLOAT32, INT64, DType
-from autograd.compiler.emit.ir import POINTER, Operand, Value, literal, type_name, type_suffix
+from autograd.compiler.emit.values import POINTER, Operand, Value, literal, type_name, type_suffix
 from autograd.compiler.target import Target
 
 BYTE = np.dtype("uint8")
@@ -29,8 +29,7 @@ class Block:
     again: Value = field(init=False)  # set by the body of `repeat`
 
 
-@dataclass(frozen=True)
-class Code:
+class Code(NamedTuple):
     """A function's text, with `@NAME` for its name, and the declarations that it needs."""
 
     text: str
@@ -49,9 +48,8 @@ class Builder:
 
     def finish(self, result: Value | None = None) -> Code:
         self._lines.append("ret void" if result is None else f"ret {result}")
-        head = (
-            f"define {'void' if result is None else result.type} @NAME({_listed(self.arguments)})"
-        )
+        returns = "void" if result is None else result.type
+        head = f"define {returns} @NAME({_listed(self.arguments)})"
         # Without the last two, LLVM splits 512-bit vectors in half on some processors.
         attributes = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512"'
         text = "\n".join([f"{head} {attributes} {{", *self._lines, "}"])
@@ -73,9 +71,8 @@ class Builder:
     def vector(self, numbers: Sequence[Any], dtype: DType) -> Value:
         """A constant with one number in each lane."""
         lanes = [self.constant(number, dtype) for number in numbers]
-        return (
-            lanes[0] if len(lanes) == 1 else Value(self, f"<{_listed(lanes)}>", dtype, len(lanes))
-        )
+        name = lanes[0].name if len(lanes) == 1 else f"<{_listed(lanes)}>"
+        return Value(self, name, dtype, len(lanes))
 
     def integer(self, number: Value | int) -> Value:
         return number if isinstance(number, Value) else self.constant(number, INT64)
@@ -261,9 +258,8 @@ class Builder:
         before, head = self._label, self._new_label("loop")
         self._branch(f"br label %{head}", head)
         first_phi = len(self._lines)
-        body = Block(
-            [self.emit(f"phi {x.type} [{x.name}, %{before}]", x.dtype, x.lanes) for x in carried]
-        )
+        phis = [self.emit(f"phi {x.type} [{x.name}, %{before}]", x.dtype, x.lanes) for x in carried]
+        body = Block(phis)
         yield body
         for line, value in enumerate(body.carried, first_phi):
             self._lines[line] += f", [{value.name}, %{self._label}]"

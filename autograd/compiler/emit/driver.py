@@ -12,24 +12,10 @@ from autograd.arrays import BOOL, INT64
 from autograd.compiler.emit.builder import Code
 from autograd.compiler.emit.entry import emit_entry
 from autograd.compiler.emit.fields import Records
-from autograd.compiler.emit.ir import POINTER, Value
 from autograd.compiler.emit.pace import note_step
-from autograd.compiler.records import (
-    FAILED,
-    IDLE,
-    MAILBOX_PITCH,
-    PASSED,
-    POSTED,
-    WORKING,
-    Call,
-    Job,
-    Mailbox,
-    Pace,
-    Pool,
-    Slot,
-    Stage,
-    Strand,
-)
+from autograd.compiler.emit.values import POINTER, Value
+from autograd.compiler.ir import records
+from autograd.compiler.ir.records import CallField, Job, Mailbox, Pool, StageField, StrandField
 from autograd.compiler.target import Target
 
 # In nanoseconds.
@@ -61,9 +47,8 @@ def _idle(b: Records, pool: Value, since: Value) -> Value:
 def _now(target: Target) -> Code:
     b = Records(target, 1)
     pool, time = b.arguments[0], b.emit("alloca [2 x i64]", POINTER)
-    b.call(
-        b.pointer(b.get(pool, Pool.CLOCK)), [b.get(pool, Pool.CLOCK_ID).cast(_INT32), time], _INT32
-    )
+    clock = b.pointer(b.get(pool, Pool.CLOCK))
+    b.call(clock, [b.get(pool, Pool.CLOCK_ID).cast(_INT32), time], _INT32)
     return b.finish(b.load(time, INT64) * 10**9 + b.load(b.at(time, 8), INT64))
 
 
@@ -77,7 +62,7 @@ def _run(target: Target) -> Code:
     with b.when(pool.differs(0), [no, no, b.integer(0)]) as threaded:
         timed = b.get(pool, Pool.THREADS) > 1
         # One caller at a time has the workers. Any other runs alone.
-        with b.when(timed & b.get(pace, Pace.ALONE).equals(0), [no]) as claim:
+        with b.when(timed & b.get(pace, records.Pace.ALONE).equals(0), [no]) as claim:
             claim.carried = [b.swap(pool, Pool.TAKEN, 0, 1)]
         threaded.carried = [timed, claim.carried[0], _clock(b, pool)]
     timed, has_pool, began = threaded.carried
@@ -87,27 +72,27 @@ def _run(target: Target) -> Code:
         _step(b, job, has_pool)
         passed = b.get(status, 0).equals(0)
         with b.when(timed, [no, began]) as timing:
-            now, was_alone = _clock(b, pool), b.get(pace, Pace.ALONE)
+            now, was_alone = _clock(b, pool), b.get(pace, records.Pace.ALONE)
             note_step(b, pace, now - began)
-            timing.carried = [b.get(pace, Pace.ALONE).differs(was_alone), now]
+            timing.carried = [b.get(pace, records.Pace.ALONE).differs(was_alone), now]
         changed, now = timing.carried
         step.carried = [done + passed.cast(INT64), now]
         step.again = passed & ~changed & (step.carried[0] < steps)
-        with b.when(step.again), b.each(job, Job.SLOTS, Slot) as slot:
-            place = b.get(job, Job.TABLE) + (slot - b.get(job, Job.SLOTS)) / len(Slot)
-            b.set(place, 0, b.get(place, 0) + b.get(slot, Slot.STRIDE))
+        with b.when(step.again), b.each(job, Job.SLOTS, records.Slot) as slot:
+            place = b.get(job, Job.TABLE) + (slot - b.get(job, Job.SLOTS)) / len(records.Slot)
+            b.set(place, 0, b.get(place, 0) + b.get(slot, records.Slot.STRIDE))
 
     with b.when(has_pool):
         b.set(pool, Pool.TAKEN, 0)
     b.set(job, Job.DONE, b.get(job, Job.DONE) + step.carried[0])
-    return b.finish(passed.select(b.integer(PASSED), FAILED))
+    return b.finish(passed.select(b.integer(records.PASSED), records.FAILED))
 
 
 def _step(b: Records, job: Value, has_pool: Value) -> None:
     """Run the stages in turn, until a check fails."""
     status = b.get(job, Job.STATUS)
-    with b.each(job, Job.STAGES, Stage) as stage, b.when(b.get(status, 0).equals(0)):
-        shared = has_pool & (b.get(stage, Stage.THREADS) > 1)
+    with b.each(job, Job.STAGES, StageField) as stage, b.when(b.get(status, 0).equals(0)):
+        shared = has_pool & (b.get(stage, StageField.THREADS) > 1)
         with b.when(shared):
             b.call("together", [job, stage], None)
         with b.when(~shared):
@@ -122,23 +107,22 @@ def _share(target: Target) -> Code:
     scratch = b.get(job, Job.SCRATCH) + thread * b.get(job, Job.SCRATCH_PITCH)
 
     def calls(strand: Value, first: Value, last: Value) -> None:
-        with b.each(strand, Strand.CALLS, Call) as call:
-            scale, extent = b.get(call, Call.SCALE), b.get(call, Call.EXTENT)
-            table_and_arguments = map(b.pointer, (table, b.get(call, Call.ARGUMENTS)))
+        with b.each(strand, StrandField.CALLS, CallField) as call:
+            scale, extent = b.get(call, CallField.SCALE), b.get(call, CallField.EXTENT)
+            table_and_arguments = map(b.pointer, (table, b.get(call, CallField.ARGUMENTS)))
             arguments = [*table_and_arguments, first * scale, b.smaller(last * scale, extent)]
-            b.call(b.pointer(b.get(call, Call.KERNEL)), [*arguments, b.pointer(scratch)], None)
+            b.call(b.pointer(b.get(call, CallField.KERNEL)), [*arguments, b.pointer(scratch)], None)
 
-    with b.each(stage, Stage.STRANDS, Strand) as strand:
-        units = b.get(strand, Strand.UNITS)
+    with b.each(stage, StageField.STRANDS, StrandField) as strand:
+        units = b.get(strand, StrandField.UNITS)
         with b.when(units.equals(1) & number.equals(0)):  # spares small programs the divisions
             calls(strand, b.integer(0), units)
         with b.when(units > 1):
-            each = (b.get(strand, Strand.BLOCKS) + count - 1) / count
+            each = (b.get(strand, StrandField.BLOCKS) + count - 1) / count
             parts = each * count
             with b.loop(number * each, (number + 1) * each) as part:
-                first, last = (
-                    (units * p + parts - 1) / parts for p in (part.index, part.index + 1)
-                )
+                ends = part.index, part.index + 1
+                first, last = ((units * end + parts - 1) / parts for end in ends)
                 with b.when(first < last):
                     calls(strand, first, last)
     return b.finish()
@@ -150,27 +134,27 @@ def _together(target: Target) -> Code:
     job, stage = b.arguments
     pool, zero = b.get(job, Job.POOL), b.integer(0)
     most = b.smaller(b.get(pool, Pool.THREADS), b.get(job, Job.THREADS))
-    count = b.smaller(most, b.get(stage, Stage.THREADS))
+    count = b.smaller(most, b.get(stage, StageField.THREADS))
 
     with b.loop(1, count) as worker:
-        mailbox = pool + worker.index * (8 * MAILBOX_PITCH)
+        mailbox = pool + worker.index * (8 * records.MAILBOX_PITCH)
         for field, value in (Mailbox.JOB, job), (Mailbox.STAGE, stage), (Mailbox.THREADS, count):
             b.set(mailbox, field, value)
-        b.set(mailbox, Mailbox.STATE, POSTED)
+        b.set(mailbox, Mailbox.STATE, records.POSTED)
     b.call("share", [job, stage, zero, count, zero], None)
 
     with b.loop(1, count) as worker:
-        mailbox = pool + worker.index * (8 * MAILBOX_PITCH)
+        mailbox = pool + worker.index * (8 * records.MAILBOX_PITCH)
         with (
-            b.when(b.get(mailbox, Mailbox.STATE).equals(POSTED)),
-            b.when(b.swap(mailbox, Mailbox.STATE, POSTED, IDLE)),
+            b.when(b.get(mailbox, Mailbox.STATE).equals(records.POSTED)),
+            b.when(b.swap(mailbox, Mailbox.STATE, records.POSTED, records.IDLE)),
         ):
             b.call("share", [job, stage, worker.index, count, zero], None)
-        with b.when(b.get(mailbox, Mailbox.STATE).differs(IDLE)):
+        with b.when(b.get(mailbox, Mailbox.STATE).differs(records.IDLE)):
             since = _clock(b, pool)
             with b.repeat() as wait:
                 _idle(b, pool, since)
-                wait.again = b.get(mailbox, Mailbox.STATE).differs(IDLE)
+                wait.again = b.get(mailbox, Mailbox.STATE).differs(records.IDLE)
     return b.finish()
 
 
@@ -178,13 +162,13 @@ def _work(target: Target) -> Code:
     """work(pool, number): do shares as they are posted, and return when none has come for long."""
     b = Records(target, 2)
     pool, number = b.arguments
-    mailbox = pool + number * (8 * MAILBOX_PITCH)
+    mailbox = pool + number * (8 * records.MAILBOX_PITCH)
     with b.repeat([_clock(b, pool)]) as turn:
-        with b.when(b.get(mailbox, Mailbox.STATE).equals(POSTED), turn.carried) as posted:
-            with b.when(b.swap(mailbox, Mailbox.STATE, POSTED, WORKING)):
+        with b.when(b.get(mailbox, Mailbox.STATE).equals(records.POSTED), turn.carried) as posted:
+            with b.when(b.swap(mailbox, Mailbox.STATE, records.POSTED, records.WORKING)):
                 job, stage = b.get(mailbox, Mailbox.JOB), b.get(mailbox, Mailbox.STAGE)
                 b.call("share", [job, stage, number, b.get(mailbox, Mailbox.THREADS), number], None)
-                b.set(mailbox, Mailbox.STATE, IDLE)
+                b.set(mailbox, Mailbox.STATE, records.IDLE)
             posted.carried = [_clock(b, pool)]
         turn.carried = posted.carried
         with b.when(_idle(b, pool, turn.carried[0]) > DOZE, [b.constant(True, BOOL)]) as long_wait:

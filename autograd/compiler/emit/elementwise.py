@@ -1,4 +1,4 @@
-"""The elementwise primitives as instructions, by the name of NumPy's ufunc, with its results."""
+"""The scalar ops: the elementwise primitives as instructions, with the results of NumPy's."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 from autograd.arrays import BOOL, DType
 from autograd.compiler.emit import vecmath
-from autograd.compiler.emit.ir import Value, type_suffix
+from autograd.compiler.emit.values import Value, type_suffix
+from autograd.compiler.ir.expressions import ScalarOp
 
 
 def _is_nan(x: Value) -> Value:
@@ -41,9 +42,8 @@ def _divmod(x: Value, y: Value) -> tuple[Value, Value]:
         floor = b.intrinsic("floor", exact)
         quotient = floor + (exact - floor > 0.5).cast(x.dtype)
         quotient = exact.equals(0).select(b.intrinsic("copysign", 0, x / y), quotient)
-        rest = rest.equals(0).select(
-            b.intrinsic("copysign", 0, y), wrong_side.select(rest + y, rest)
-        )
+        is_zero, signed_zero = rest.equals(0), b.intrinsic("copysign", 0, y)
+        rest = is_zero.select(signed_zero, wrong_side.select(rest + y, rest))
         return y.equals(0).select(x / y, quotient), rest
     # The processor traps on x / 0, and on the lowest integer / -1.
     negates = y.equals(-1) if x.dtype.kind == "i" else b.constant(False, BOOL)
@@ -60,7 +60,7 @@ def _right_shift(x: Value, count: Value) -> Value:
     return within.select(x >> count, x >> top if x.dtype.kind == "i" else 0)
 
 
-def cast(x: Value, dtype: DType) -> Value:
+def _cast(x: Value, dtype: DType) -> Value:
     if x.dtype.kind != "f" or dtype.kind not in "iu":
         return x.cast(dtype)
     sign = "s" if dtype.kind == "i" else "u"
@@ -68,39 +68,37 @@ def cast(x: Value, dtype: DType) -> Value:
     return x.builder.call(f"llvm.fpto{sign}i.sat.{types}", [x], dtype, x.lanes)
 
 
-#: For operands of any dtype that NumPy allows.
-OPERATIONS: dict[str, Callable[..., Value]] = {
-    "add": lambda x, y: x | y if x.dtype == BOOL else x + y,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": operator.truediv,
-    "negative": operator.neg,
-    "absolute": abs,
-    "sign": _sign,
-    "sqrt": lambda x: x.builder.intrinsic("sqrt", x),
-    "floor": _rounding("floor"),
-    "ceil": _rounding("ceil"),
-    "rint": _rounding("rint"),
-    "floor_divide": lambda x, y: _divmod(x, y)[0],
-    "remainder": lambda x, y: _divmod(x, y)[1],
-    "maximum": _extreme(operator.lt),
-    "minimum": _extreme(operator.gt),
-    "equal": Value.equals,
-    "not_equal": Value.differs,
-    "less": operator.lt,
-    "less_equal": operator.le,
-    "greater": operator.gt,
-    "greater_equal": operator.ge,
-    "bitwise_and": operator.and_,
-    "bitwise_or": operator.or_,
-    "bitwise_xor": operator.xor,
-    "invert": operator.invert,
-    "right_shift": _right_shift,
-    "where": Value.select,
-    "chain": lambda grad, slope: grad.equals(0).select(0, grad * slope),
-}
-
-
-def lowers(name: str, dtype: DType) -> bool:
-    """Whether kernels can do this op on operands of `dtype`."""
-    return name in OPERATIONS or name == "cast" or (name in vecmath.FUNCTIONS and dtype.kind == "f")
+CAST = ScalarOp("cast", 1, _cast)  # the only one that is told the dtype of its result
+_ALL = [
+    CAST,
+    ScalarOp("add", 1, lambda x, y: x | y if x.dtype == BOOL else x + y),
+    ScalarOp("subtract", 1, operator.sub),
+    ScalarOp("multiply", 1, operator.mul),
+    ScalarOp("divide", 8, operator.truediv),
+    ScalarOp("negative", 1, operator.neg),
+    ScalarOp("absolute", 1, abs),
+    ScalarOp("sign", 1, _sign),
+    ScalarOp("sqrt", 8, lambda x: x.builder.intrinsic("sqrt", x)),
+    ScalarOp("floor", 1, _rounding("floor")),
+    ScalarOp("ceil", 1, _rounding("ceil")),
+    ScalarOp("rint", 1, _rounding("rint")),
+    ScalarOp("floor_divide", 24, lambda x, y: _divmod(x, y)[0]),
+    ScalarOp("remainder", 24, lambda x, y: _divmod(x, y)[1]),
+    ScalarOp("maximum", 1, _extreme(operator.lt)),
+    ScalarOp("minimum", 1, _extreme(operator.gt)),
+    ScalarOp("equal", 1, Value.equals),
+    ScalarOp("not_equal", 1, Value.differs),
+    ScalarOp("less", 1, operator.lt),
+    ScalarOp("less_equal", 1, operator.le),
+    ScalarOp("greater", 1, operator.gt),
+    ScalarOp("greater_equal", 1, operator.ge),
+    ScalarOp("bitwise_and", 1, operator.and_),
+    ScalarOp("bitwise_or", 1, operator.or_),
+    ScalarOp("bitwise_xor", 1, operator.xor),
+    ScalarOp("invert", 1, operator.invert),
+    ScalarOp("right_shift", 1, _right_shift),
+    ScalarOp("where", 1, Value.select),
+    ScalarOp("chain", 1, lambda grad, slope: grad.equals(0).select(0, grad * slope)),
+    *[ScalarOp(name, 24, emit, "f", is_long=True) for name, emit in vecmath.FUNCTIONS.items()],
+]
+SCALAR_OPS = {op.name: op for op in _ALL}

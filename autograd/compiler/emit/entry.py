@@ -6,11 +6,11 @@ Doing so in Python costs a microsecond for each array, which is more than a smal
 from __future__ import annotations
 
 from autograd.arrays import BOOL, INT64
-from autograd.compiler import cpython as py
 from autograd.compiler.emit.builder import Code
 from autograd.compiler.emit.fields import Records
-from autograd.compiler.emit.ir import Value
-from autograd.compiler.records import REFUSED, Job, Slot
+from autograd.compiler.emit.values import Value
+from autograd.compiler.ir.records import REFUSED, Job, Slot
+from autograd.compiler.run import cpython as py
 from autograd.compiler.target import Target
 
 _LOW_HALF = 2**32 - 1
@@ -40,18 +40,13 @@ def emit_entry(target: Target) -> Code:
 
 
 def _fits(b: Records, array: Value, slot: Value) -> Value:
-    axes, letters = (
-        b.get(array, py.AXES) & _LOW_HALF,
-        b.get(b.get(array, py.DTYPE), py.DTYPE_LETTERS),
-    )
-    alike = axes.equals(b.get(slot, Slot.AXES)) & (letters & py.THREE_BYTES).equals(
-        b.get(slot, Slot.DTYPE)
-    )
+    axes = b.get(array, py.AXES) & _LOW_HALF
+    letters = b.get(b.get(array, py.DTYPE), py.DTYPE_LETTERS)
+    alike = axes.equals(b.get(slot, Slot.AXES))
+    alike &= (letters & py.THREE_BYTES).equals(b.get(slot, Slot.DTYPE))
     alike &= (b.get(array, py.FLAGS) & py.CONTIGUOUS_AND_ALIGNED).equals(py.CONTIGUOUS_AND_ALIGNED)
     with b.loop(0, alike.select(8 * axes, 0), 8, [alike]) as axis:
-        given, wanted = (
-            b.get(shape + axis.index, 0)
-            for shape in (b.get(array, py.SHAPE), b.get(slot, Slot.SHAPE))
-        )
+        shapes = b.get(array, py.SHAPE), b.get(slot, Slot.SHAPE)
+        given, wanted = (b.get(shape + axis.index, 0) for shape in shapes)
         axis.carried = [axis.carried[0] & given.equals(wanted)]
     return axis.carried[0]

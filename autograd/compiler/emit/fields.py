@@ -8,7 +8,7 @@ from enum import IntEnum
 
 from autograd.arrays import BOOL, INT64
 from autograd.compiler.emit.builder import Builder
-from autograd.compiler.emit.ir import POINTER, Value
+from autograd.compiler.emit.values import POINTER, Value
 from autograd.compiler.target import Target
 
 

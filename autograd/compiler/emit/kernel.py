@@ -7,17 +7,20 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from autograd.arrays import FLOAT32, FLOAT64
-from autograd.compiler.emit import matmul, routines
+from autograd.compiler.emit import routines
 from autograd.compiler.emit.builder import Code
-from autograd.compiler.emit.elementwise import OPERATIONS
-from autograd.compiler.emit.ir import Value
+from autograd.compiler.emit.elementwise import SCALAR_OPS
+from autograd.compiler.emit.matmul.problem import BLOCK_ROWS, BLOCK_WIDTH, Problem
 from autograd.compiler.emit.point import Point, insist_on
-from autograd.compiler.plan.flatten import Access, Flat, Instruction
-from autograd.compiler.plan.steps import cost
-from autograd.compiler.plan.vectorise import Vectors
+from autograd.compiler.emit.values import Value
+from autograd.compiler.ir.expressions import ScalarOp
+from autograd.compiler.ir.flat import Access, Factors, Flat, Fold, Vectors
+from autograd.compiler.ir.steps import Mode
 from autograd.compiler.target import Target
 
 LONG_BODY = 16  # from this cost on, a loop's body is not emitted a second time for its tail
+
+_ADD, _MULTIPLY = SCALAR_OPS["add"], SCALAR_OPS["multiply"]
 
 Range = tuple[Value | int, Value | int]
 Body = Callable[[Point, list[Value]], list[Value] | None]
@@ -25,11 +28,13 @@ Body = Callable[[Point, list[Value]], list[Value] | None]
 
 def emit_kernel(kernel: Flat, vectors: Vectors, target: Target) -> Code:
     top = Point(kernel, vectors, target)
-    parallel = range(kernel.parallel)
-    if kernel.is_product:
-        _product(top)
+    parallel, action = range(kernel.parallel), kernel.instructions[kernel.total].action
+    if isinstance(action, Factors):
+        _product(top, action)
+    elif isinstance(action, Fold):
+        _nest(top, parallel, lambda point, _: _reduce_and_store(point, action))
     else:
-        _nest(top, parallel, lambda point, _: _reduce_and_store(point))
+        _nest(top, parallel, lambda point, _: point.store())
     return top.builder.finish()
 
 
@@ -46,7 +51,7 @@ def _nest(
     axis, *inner = axes
     start, stop = (ranges or {}).get(axis) or point.range(axis)
     lanes = point.vectors.lanes if axis == point.vectors.axis else 1
-    compact = sum(cost(i.op) for i in point.kernel.instructions) >= LONG_BODY
+    compact = point.kernel.cost >= LONG_BODY
 
     def turn(index: Value, mask: Value | None, values: list[Value]) -> list[Value]:
         return _nest(point.at(axis, index, mask), inner, body, values, ranges)
@@ -54,74 +59,65 @@ def _nest(
     return point.builder.vector_loop(start, stop, lanes, turn, carried, compact)
 
 
-def _reduce_and_store(point: Point) -> None:
+def _reduce_and_store(point: Point, fold: Fold) -> None:
     """All that happens at one point of the parallel axes."""
     b, kernel, (along, lanes, long_sums) = point.builder, point.kernel, point.vectors
-    if kernel.parallel == len(kernel.extents):
-        return point.store()
-    number, reduction = _find(kernel, "reduce")
-    name, dtype = reduction.detail[0], reduction.dtype
-    working = FLOAT64 if name == "add" and dtype == FLOAT32 and long_sums else dtype
+    reduction = kernel.instructions[kernel.total]
+    dtype, [term] = reduction.dtype, reduction.operands
+    working = FLOAT64 if fold.combine is _ADD and dtype == FLOAT32 and long_sums else dtype
     folds_lanes = along is not None and along >= kernel.parallel
 
     def accumulate(inner: Point, totals: list[Value]) -> list[Value]:
-        total = _combined(inner, reduction, totals[0])
-        if kernel.is_running:
-            inner.after({number: total.cast(dtype)}).store()
-        return [
-            inner.mask.select(total, totals[0]) if folds_lanes and inner.mask is not None else total
-        ]
+        total = _combined(inner, fold.combine, totals[0], term)
+        if kernel.mode is Mode.RUNNING:
+            inner.after(total.cast(dtype)).store()
+        if folds_lanes and inner.mask is not None:
+            total = inner.mask.select(total, totals[0])
+        return [total]
 
-    start = b.constant(np.frombuffer(reduction.detail[1], dtype)[0], working, lanes)
+    start = b.constant(np.frombuffer(fold.start, dtype)[0], working, lanes)
     [total] = _nest(point, range(kernel.parallel, len(kernel.extents)), accumulate, [start])
-    if not kernel.is_running:
-        total = total.fold(OPERATIONS[name]) if folds_lanes else total
-        point.after({number: total.cast(dtype)}).store()
+    if kernel.mode is not Mode.RUNNING:
+        total = total.fold(fold.combine.emit) if folds_lanes else total
+        point.after(total.cast(dtype)).store()
 
 
-def _combined(point: Point, reduction: Instruction, total: Value) -> Value:
-    name, term = reduction.detail[0], point.kernel.instructions[reduction.operands[0]]
-    if (
-        name == "add"
-        and term.op == "multiply"
-        and term.dtype == total.dtype
-        and total.dtype.kind == "f"
-    ):
-        left, right = (point.values[number] for number in term.operands)
+def _combined(point: Point, combine: ScalarOp, total: Value, number: int) -> Value:
+    term = point.kernel.instructions[number]
+    is_float = term.dtype == total.dtype and total.dtype.kind == "f"
+    if combine is _ADD and term.action is _MULTIPLY and is_float:
+        left, right = (point.values[operand] for operand in term.operands)
         return left.times_plus(right, total)
-    return OPERATIONS[name](total, point.values[reduction.operands[0]].cast(total.dtype))
+    return combine.emit(total, point.values[number].cast(total.dtype))
 
 
-def _product(top: Point) -> None:
+def _product(top: Point, factors: Factors) -> None:
     """Multiply block by block into the thread's memory, and run the stores over each block."""
     b, kernel = top.builder, top.kernel
-    number, product = _find(kernel, "product")
-    column, width = kernel.parallel - 1, matmul.BLOCK_WIDTH // product.dtype.itemsize
+    column, width = kernel.parallel - 1, BLOCK_WIDTH // factors.left.dtype.itemsize
     # The axis before the columns holds the rows, unless each point of it has its own right matrix.
-    has_rows = (
-        column > (kernel.uncut is not None) and product.detail[1].offset.strides[column - 1] == 0
-    )
+    has_rows = column > (kernel.uncut is not None) and factors.right.offset.strides[column - 1] == 0
     row = column - 1 if has_rows else None
 
     def matrix(point: Point, _: list[Value]) -> None:
         top_row, end_row = (0, 1) if row is None else point.range(row)
         left_column, end_column = point.range(column)
         with (
-            b.loop(top_row, end_row, matmul.BLOCK_ROWS) as down,
+            b.loop(top_row, end_row, BLOCK_ROWS) as down,
             b.loop(left_column, end_column, width) as across,
         ):
-            rows = down.index, b.smaller(end_row, down.index + matmul.BLOCK_ROWS)
+            rows = down.index, b.smaller(end_row, down.index + BLOCK_ROWS)
             columns: Range = across.index, b.smaller(end_column, across.index + width)
             if isinstance(left_column, int) and isinstance(end_column, int) and end_column <= width:
                 columns = left_column, end_column  # so the write-back knows its tail
-            _block(point, number, row, rows, columns)
+            _block(point, factors, row, rows, columns)
 
     _nest(top, range(column if row is None else row), matrix)
 
 
-def _block(point: Point, number: int, row: int | None, rows: Range, columns: Range) -> None:
+def _block(point: Point, factors: Factors, row: int | None, rows: Range, columns: Range) -> None:
     b, kernel, lanes = point.builder, point.kernel, point.vectors.lanes
-    (left, right), dtype = kernel.instructions[number].detail, kernel.instructions[number].dtype
+    (left, right), dtype = factors, kernel.instructions[kernel.total].dtype
     column, depth = kernel.parallel - 1, kernel.parallel
     insist_on(dtype, left, right)
 
@@ -129,7 +125,7 @@ def _block(point: Point, number: int, row: int | None, rows: Range, columns: Ran
         return b.integer(0 if axis is None else point.number(matrix.offset.strides[axis]))
 
     width = b.integer(columns[1] - columns[0])
-    problem = matmul.Problem(
+    problem = Problem(
         left=b.at(point.address(left), rows[0] * stride(left, row), dtype),
         left_row=stride(left, row),
         left_step=stride(left, depth),
@@ -149,11 +145,7 @@ def _block(point: Point, number: int, row: int | None, rows: Range, columns: Ran
         offset = inner.indices[column] - columns[0]
         if row is not None:
             offset += (inner.indices[row] - rows[0]) * problem.pitch
-        inner.after({number: b.load(b.at(problem.result, offset, dtype), dtype, lanes)}).store()
+        inner.after(b.load(b.at(problem.result, offset, dtype), dtype, lanes)).store()
 
     ranges = {column: columns} if row is None else {row: rows, column: columns}
     _nest(point, [*ranges], write_back, ranges=ranges)
-
-
-def _find(kernel: Flat, op: str) -> tuple[int, Instruction]:
-    return next(pair for pair in enumerate(kernel.instructions) if pair[1].op == op)

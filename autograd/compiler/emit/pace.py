@@ -7,8 +7,8 @@ running. The results are the same either way.
 from __future__ import annotations
 
 from autograd.compiler.emit.fields import Records
-from autograd.compiler.emit.ir import Value
-from autograd.compiler.records import Pace
+from autograd.compiler.emit.values import Value
+from autograd.compiler.ir.records import Pace
 
 WINDOW = 1_000_000  # nanoseconds; steps are timed in windows at least so long
 RARITY = 64  # the other way is tried after this many windows, and later if it was far slower

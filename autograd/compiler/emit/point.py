@@ -8,19 +8,13 @@ from typing import Self
 import numpy as np
 
 from autograd.arrays import INT64, DType
-from autograd.compiler.emit import elementwise, routines, vecmath
+from autograd.compiler.emit import elementwise, routines
 from autograd.compiler.emit.builder import Builder
-from autograd.compiler.emit.ir import POINTER, Value
-from autograd.compiler.plan.flatten import (
-    REDUCED,
-    Access,
-    Argument,
-    Flat,
-    Instruction,
-    Linear,
-    Number,
-)
-from autograd.compiler.plan.vectorise import Vectors, near_stride
+from autograd.compiler.emit.values import POINTER, Value
+from autograd.compiler.ir import flat
+from autograd.compiler.ir.expressions import ScalarOp
+from autograd.compiler.ir.flat import Access, Argument, Flat, Vectors
+from autograd.compiler.ir.steps import Mode
 from autograd.compiler.target import Target
 
 
@@ -65,7 +59,7 @@ class Point:
             for item in part:
                 self._read_arguments(item)
 
-    def number(self, number: Number) -> Value | int:
+    def number(self, number: flat.Integer) -> Value | int:
         if not isinstance(number, Argument):
             return number
         if number not in self._read:
@@ -90,10 +84,10 @@ class Point:
         inner._evaluate()
         return inner
 
-    def after(self, totals: dict[int, Value]) -> Self:
-        """The point at which the reductions have these results."""
-        inner = self._copy(REDUCED)
-        inner.values.update(totals)
+    def after(self, total: Value) -> Self:
+        """The point at which the reduction has this result."""
+        inner = self._copy(flat.REDUCED)
+        inner.values[self.kernel.total] = total
         inner._evaluate()
         return inner
 
@@ -107,30 +101,31 @@ class Point:
             if number not in self.values and not instruction.axes & ~self._bound:
                 self.values[number] = self._value(instruction)
 
-    def _value(self, instruction: Instruction) -> Value:
-        b, (op, dtype, _, detail, axes) = self.builder, instruction
+    def _value(self, instruction: flat.Instruction) -> Value:
+        b, action, dtype = self.builder, instruction.action, instruction.dtype
         operands = [self.values[number] for number in instruction.operands]
-        if op in elementwise.OPERATIONS:
-            return elementwise.OPERATIONS[op](*operands)
-        if op == "number":
-            return b.constant(np.frombuffer(detail, dtype)[0], dtype)
-        if op == "linear":
-            return self._linear(detail, self._lanes(axes))
-        if op == "load":
-            return self._load(detail, self._lanes(axes))
-        if op == "cast":
-            return elementwise.cast(operands[0], dtype)
-        if op == "clamp":  # read as unsigned, a negative index is too large
-            return b.intrinsic("umin", operands[0], self.number(detail) - 1)
-        if all(operand.lanes == 1 for operand in operands):  # a call compiles far faster
-            return b.call(routines.name_of(op, dtype), operands, dtype)
-        return vecmath.FUNCTIONS[op](*operands)
+        match action:
+            case elementwise.CAST:
+                return elementwise.CAST.emit(*operands, dtype)
+            case ScalarOp() if action.is_long and all(x.lanes == 1 for x in operands):
+                return b.call(routines.name_of(action.name, dtype), operands, dtype)
+            case ScalarOp():
+                return action.emit(*operands)
+            case Access():
+                return self._load(action, self._lanes(instruction.axes))
+            case bytes():
+                return b.constant(np.frombuffer(action, dtype)[0], dtype)
+            case flat.Offset():
+                return self._linear(action, self._lanes(instruction.axes))
+            case flat.Bound():  # read as unsigned, a negative index is too large
+                return b.intrinsic("umin", operands[0], self.number(action.size) - 1)
+        raise TypeError(f"only the loops of a reduction can give a value to {action}")
 
     def _lanes(self, axes: int) -> int:
         along = self.vectors.axis
         return self.vectors.lanes if along is not None and axes >> along & 1 else 1
 
-    def _linear(self, linear: Linear, lanes: int) -> Value:
+    def _linear(self, linear: flat.Offset, lanes: int) -> Value:
         """Its value in each of `lanes` lanes; with 1, in the first."""
         b = self.builder
         parts = [(self.indices.get(axis), stride) for axis, stride in enumerate(linear.strides)]
@@ -138,9 +133,8 @@ class Point:
         if lanes > 1 and self.vectors.axis is not None:
             parts.append((b.vector(range(lanes), INT64), linear.strides[self.vectors.axis]))
         total = b.integer(self.number(linear.constant))
-        for value, factor in sorted(
-            parts, key=lambda part: part[0].lanes if part[0] is not None else 0
-        ):
+        parts.sort(key=lambda part: 0 if part[0] is None else part[0].lanes)  # scalars first
+        for value, factor in parts:
             if value is not None and factor != 0:
                 total = total + (value if factor == 1 else value * self.number(factor))
         return total.splat(lanes)
@@ -160,18 +154,15 @@ class Point:
         """How far apart the lanes lie, or None if each needs an address of its own."""
         if lanes == 1 or self.vectors.axis is None:
             return 1
-        return near_stride(self.kernel, access, self.vectors.axis, self.builder.target.vector_bytes)
+        return self.kernel.near_stride(access, self.vectors.axis, self.builder.target.vector_bytes)
 
     def address(self, access: Access, lanes: int = 1) -> Value:
         """The address for each of `lanes` lanes; with 1, for the first."""
         return self.builder.at(self._base(access), self._linear(access.offset, lanes), access.dtype)
 
     def _load(self, access: Access, lanes: int) -> Value:
-        b, mask, stride = (
-            self.builder,
-            self.mask if lanes > 1 else None,
-            self._stride(access, lanes),
-        )
+        b, stride = self.builder, self._stride(access, lanes)
+        mask = self.mask if lanes > 1 else None
         if access.guard is not None:
             mask = self.values[access.guard] if mask is None else mask & self.values[access.guard]
         if stride is None or stride == 1:
@@ -182,15 +173,15 @@ class Point:
         """Make the kernel's stores. Every load came before, so they may overwrite what it read."""
         b, lanes = self.builder, self._lanes((1 << self.kernel.parallel) - 1)
         mask = self.mask if lanes > 1 else None
-        for access, number, mode in self.kernel.stores:
+        for access, number in self.kernel.writes:
             value = self.values[number].splat(lanes)
-            if mode == "check":
+            if self.kernel.mode is Mode.CHECK:
                 failed = ~value if mask is None else ~value & mask
                 b.store(self.address(access), b.integer(1), failed.any())
                 continue
             insist_on(value.dtype, access)
-            if mode == "add":
-                value = elementwise.OPERATIONS["add"](self._load(access, lanes), value)
+            if self.kernel.mode is Mode.ADD:
+                value = elementwise.SCALAR_OPS["add"].emit(self._load(access, lanes), value)
             stride = self._stride(access, lanes)
             if stride is None or stride == 1:
                 b.store(self.address(access, 1 if stride else lanes), value, mask)

@@ -7,7 +7,7 @@ import numpy as np
 from autograd.arrays import DType
 from autograd.compiler.emit import matmul, vecmath
 from autograd.compiler.emit.builder import Builder, Code
-from autograd.compiler.records import ROUTINE_PREFIX
+from autograd.compiler.ir.records import ROUTINE_PREFIX
 from autograd.compiler.target import Target
 
 

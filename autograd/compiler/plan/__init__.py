@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-from autograd.arrays import DType
+from autograd.backend import PlanStep
+from autograd.compiler.ir.expressions import Buffer, Role, ScalarOp
+from autograd.compiler.ir.steps import Kernel, Step
+from autograd.compiler.plan.buffering import Buffering, Result
 from autograd.compiler.plan.commit import commit
-from autograd.compiler.plan.expressions import Buffer
 from autograd.compiler.plan.fuse import fuse
 from autograd.compiler.plan.inline import strides_for
 from autograd.compiler.plan.memory import Memory
-from autograd.compiler.plan.stages import schedule
-from autograd.compiler.plan.storage import Result, Storage
+from autograd.compiler.plan.stages import Stage, schedule
 from autograd.compiler.plan.translate import Translator
 from autograd.graph import Node, topological_order
 from autograd.leaves import Placeholder, Variable
@@ -28,21 +29,21 @@ class Plan:
         outputs: Sequence[Node],
         updates: Mapping[Variable, Node],
         shapes: Mapping[Placeholder, tuple[int, ...]],
-        lowers: Callable[[str, DType], bool],
+        scalar_ops: Mapping[str, ScalarOp],
         vector_bytes: int,
     ) -> None:
         values, inputs = lower([*outputs, *updates.values()], shapes)
         results = [_result(value) for value in simplify(values)]
         order = topological_order(results)
-        translator = Translator(Storage(order, lowers), updates)
+        translator = Translator(Buffering(order, scalar_ops), updates)
 
         self.inputs = [translator.buffer(node) for node in inputs]
         self.outputs = [
-            Buffer(node, strides_for(sizes(node)), "output") for node in results[: len(outputs)]
+            Buffer(node, strides_for(sizes(node)), Role.OUTPUT) for node in results[: len(outputs)]
         ]
         variables = [translator.buffer(variable) for variable in updates]
         next_values = {
-            Buffer(node, variable.strides, "update"): variable
+            Buffer(node, variable.strides, Role.UPDATE): variable
             for node, variable in zip(results[len(outputs) :], variables, strict=True)
         }
         translator.buffers.update({buffer.node: buffer for buffer in (*self.outputs, *next_values)})
@@ -51,6 +52,23 @@ class Plan:
         steps = fuse((step for node in order for step in translator.steps(node)), vector_bytes)
         self.program = schedule(commit(steps, next_values, translator.copy), vector_bytes)
         self.memory = Memory(self.program)
+
+    def describe(self) -> list[PlanStep]:
+        return [
+            self._describe(step, number, isinstance(item, Stage) and item.threads > 1)
+            for number, item in enumerate(self.program)
+            for step in (item.kernels if isinstance(item, Stage) else [item])
+        ]
+
+    def _describe(self, step: Step, stage: int, threaded: bool) -> PlanStep:
+        kind = "host"
+        if isinstance(step, Kernel):
+            kind = "product" if step.product else "reduction" if step.reduced else "loop"
+        written = [buffer for buffer in step.writes if buffer is not self.status]
+        writes = [buffer.node for buffer in written if buffer.overwrites is None]
+        updates = [buffer.home.node for buffer in written if buffer.overwrites is not None]
+        reads = [buffer.node for buffer in step.reads]
+        return PlanStep(kind, step.nodes, reads, writes, updates, stage, threaded)
 
 
 def _result(value: Node) -> Node:

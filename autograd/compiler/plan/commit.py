@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 
-from autograd.compiler.plan.expressions import Buffer
-from autograd.compiler.plan.steps import Kernel, Step
+from autograd.compiler.ir.expressions import Buffer, Role
+from autograd.compiler.ir.steps import Kernel, Step
 from autograd.graph import ancestors_first
 
 
@@ -33,18 +33,18 @@ def commit(
             continue  # the variable is empty
         blocked = writer in before_gate or writer.leads_to(readers[variable])
         if blocked or not _reads_only_what_it_overwrites(writer, update, variable):
-            update.role = "temporary"
-            producer, writer = writer, copy(update, Buffer(update.node, variable.strides, "update"))
+            update.role = Role.TEMPORARY
+            value, update = update, Buffer(update.node, variable.strides, Role.UPDATE)
+            producer, writer = writer, copy(value, update)
             writer.follow([producer])
             added.append(writer)
-            update = writer.writes[0]
         update.overwrites = variable
         writer.follow([*readers[variable], *[gate] * bool(gate.needs)])
     return steps + added
 
 
 def _reads_only_what_it_overwrites(kernel: Kernel, update: Buffer, variable: Buffer) -> bool:
-    offset = next(store.target.args[0] for store in kernel.stores if store.target.detail is update)
-    if kernel.is_product and any(factor.detail is variable for factor in kernel.factors):
+    offset = next(store.target.offset for store in kernel.stores if store.target.buffer is update)
+    if kernel.product and variable in (kernel.product.left.buffer, kernel.product.right.buffer):
         return False
-    return all(load.args[0] is offset for load in kernel.loads if load.detail is variable)
+    return all(load.offset is offset for load in kernel.loads if load.buffer is variable)

@@ -7,16 +7,19 @@ matrix product's write-back, and so does an optimiser's update.
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
+from enum import Enum
 
-from autograd.compiler.plan.expressions import Buffer
+from autograd.compiler.ir.expressions import Buffer, Product, Reduce, Role
+from autograd.compiler.ir.steps import Kernel, Mode, Step
 from autograd.compiler.plan.flatten import Flattener
-from autograd.compiler.plan.steps import Kernel, Step
 from autograd.compiler.plan.vectorise import vectorise
 
 KERNEL_LENGTH = 400  # expressions; LLVM's time grows faster than the length of a function
 MANY_WRITERS = 32  # of one buffer; linking each of them to each reader would take quadratic time
+
+_Phase = Enum("_Phase", "EARLY LATE UPDATE")
 
 
 def fuse(steps: Iterable[Step], vector_bytes: int) -> list[Step]:
@@ -34,11 +37,11 @@ class _Fusion:
         self._vector_bytes = vector_bytes
         self._writers: dict[Buffer, list[Step]] = defaultdict(list)
         self._closed: set[Step] = set()  # kernels that nothing may join
-        self._phases: dict[Step, str] = {}  # of the kernels with no axes
-        self._latest: dict[str, Step] = {}  # the last such kernel of each phase
+        self._phases: dict[Step, _Phase] = {}  # of the kernels with no axes
+        self._latest: dict[_Phase, Step] = {}  # the last such kernel of each phase
 
     def add(self, step: Step) -> None:
-        adds = isinstance(step, Kernel) and step.mode == "add"
+        adds = isinstance(step, Kernel) and step.mode is Mode.ADD
         touched = [*step.reads, *step.writes] if adds else step.reads
         needs = [*dict.fromkeys(writer for buffer in touched for writer in self._made_by(buffer))]
         owner = self._owner(step, needs) if isinstance(step, Kernel) else step
@@ -59,17 +62,18 @@ class _Fusion:
 
     def _owner(self, kernel: Kernel, needs: list[Step]) -> Kernel:
         """The kernel that `kernel` joins, or else itself."""
-        if kernel.mode != "set" or kernel.uncut or self._ends_in_scalars(kernel):
+        if kernel.mode is not Mode.SET or kernel.uncut or self._ends_in_scalars(kernel):
             self._closed.add(kernel)
-        if kernel.mode != "set" or kernel.reduced:
+        if kernel.mode is not Mode.SET or kernel.reduced:
             return kernel
         hosts = needs[::-1]
         if not kernel.extents:
             # Unrelated scalars share a kernel too, but one that is ready early must not wait.
-            early = all(self._phases.get(need) == "early" for need in needs)
-            phase = "update" if kernel.writes[0].role == "update" else "early" if early else "late"
+            early = all(self._phases.get(need) is _Phase.EARLY for need in needs)
+            updates = kernel.writes[0].role is Role.UPDATE
+            phase = _Phase.UPDATE if updates else _Phase.EARLY if early else _Phase.LATE
             hosts = [self._latest[phase]] if phase in self._latest else []
-            hosts += [need for need in needs if phase == "late" and need not in self._phases]
+            hosts += [need for need in needs if phase is _Phase.LATE and need not in self._phases]
         joinable = (host for host in hosts if isinstance(host, Kernel) and host not in self._closed)
         host = next((host for host in joinable if self._can_join(kernel, host, needs)), None)
         owner = kernel if host is None else _join(kernel, host)
@@ -80,14 +84,14 @@ class _Fusion:
     def _can_join(self, kernel: Kernel, host: Kernel, needs: list[Step]) -> bool:
         if host.extents != kernel.extents or len(host.body) + len(kernel.body) > KERNEL_LENGTH:
             return False
-        made = [load for load in kernel.loads if host in self._writers[load.detail]]
+        made = [load for load in kernel.loads if host in self._writers[load.buffer]]
         if made and not {store.target for store in host.stores}.issuperset(made):
             return False  # it reads elements that the host makes at other points
         return not host.leads_to(needs)
 
     def _ends_in_scalars(self, kernel: Kernel) -> bool:
         """Whether a reduction runs along the lanes, so that what follows would go one at a time."""
-        if kernel.kind != "reduction" or math.prod(kernel.extents) <= 2:
+        if kernel.product or not kernel.reduced or math.prod(kernel.extents) <= 2:
             return False
         made = Flattener(kernel, (), None)
         axis = vectorise(made.flat, made.extents, self._vector_bytes).axis
@@ -100,20 +104,20 @@ def _join(kernel: Kernel, host: Kernel) -> Kernel:
     host.stores += kernel.stores
     host.nodes += kernel.nodes
     host.body += kernel.body  # only its length matters until the next survey
-    host.loads += [load for load in kernel.loads if load not in made]
+    host.reads = [*host.reads, *[load.buffer for load in kernel.loads if load not in made]]
     return host
 
 
 def _drop_unread_stores(steps: list[Step]) -> None:
-    readers = Counter(buffer for step in steps for buffer in step.reads)
+    read = {buffer for step in steps for buffer in step.reads}
+
+    def needed(buffer: Buffer) -> bool:
+        return buffer.role is not Role.TEMPORARY or buffer in read
+
     for kernel in steps:
         if isinstance(kernel, Kernel) and len(kernel.stores) > 1:
-            kernel.stores = [
-                store
-                for store in kernel.stores
-                if store.target.detail.role != "temporary" or readers[store.target.detail]
-            ] or kernel.stores
+            kernel.stores = [s for s in kernel.stores if needed(s.target.buffer)] or kernel.stores
             kernel.nodes = [*dict.fromkeys(kernel.nodes)]
             kernel.survey()
-            if not any(expr.op in ("reduce", "product") for expr in kernel.body):
-                kernel.reduced, kernel.is_product = (), False  # only empty arrays needed it
+            if not any(type(expr) in (Reduce, Product) for expr in kernel.body):
+                kernel.reduced = ()  # only empty arrays needed it

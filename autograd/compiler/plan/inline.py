@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from autograd.arrays import BOOL, INT64, row_pitch
-from autograd.compiler.plan.expressions import Buffer, Expr, Expressions, Index
-from autograd.compiler.plan.storage import Storage, split_axes
+from autograd.compiler.ir.expressions import Buffer, Expr, Expressions, Index, Linear, Role
+from autograd.compiler.plan.buffering import Buffering, split_axes
 from autograd.graph import Constant, Leaf, Node, Op
 from autograd.leaves import Variable
 from autograd.ops.elementwise import Require
@@ -34,23 +34,22 @@ def padded_strides(node: Node) -> tuple[int, ...]:
 
 
 class Inliner(Expressions):
-    """Builds expressions for nodes, down to the buffers that `storage` calls for."""
+    """Builds expressions for nodes, down to the buffers that `buffering` calls for."""
 
-    def __init__(self, storage: Storage) -> None:
-        super().__init__()
-        self.storage = storage
+    def __init__(self, buffering: Buffering) -> None:
+        super().__init__(buffering.scalar_ops)
+        self.buffering = buffering
         self.buffers: dict[Node, Buffer] = {}
         self.gapless: dict[Node, Buffer] = {}  # copies of variables whose rows are padded
         self._elements: dict[tuple[Node, Index, Expr | None], Expr] = {}
         self._visited: list[Node] = []
-        self._exact_quotients: dict[Expr, tuple[Expr, int]] = {}
 
     def buffer(self, node: Node) -> Buffer:
         if node not in self.buffers:
             given = isinstance(node, Leaf)
-            padded = isinstance(node, Variable) if given else node not in self.storage.contiguous
+            padded = isinstance(node, Variable) if given else node not in self.buffering.contiguous
             strides = padded_strides(node) if padded else strides_for(sizes(node))
-            self.buffers[node] = Buffer(node, strides, "given" if given else "temporary")
+            self.buffers[node] = Buffer(node, strides, Role.GIVEN if given else Role.TEMPORARY)
         return self.buffers[node]
 
     def take_visited(self) -> list[Node]:
@@ -69,7 +68,7 @@ class Inliner(Expressions):
             return self.linear([], Fed(node.value))
         if type(node) is Constant and not shape:
             return self.number(node.value, node.dtype)
-        if isinstance(node, Leaf) or node in self.storage.stored:
+        if isinstance(node, Leaf) or node in self.buffering.stored:
             return self.element(self.buffer(node), index, guard)
         key = node, index, guard
         if key not in self._elements:
@@ -78,11 +77,11 @@ class Inliner(Expressions):
 
     def compute(self, node: Node, index: Index, guard: Expr | None = None) -> Expr:
         """The same, from the node's inputs even if it is stored."""
-        if node in self.storage.scalar_ops:
+        if op := self.buffering.elementwise.get(node):
             operands = [self.at(x, index, guard) for x in node.inputs]
-            result = self.make(self.storage.scalar_ops[node], node.dtype, *operands)
+            result = self.apply(op.name, node.dtype, *operands)
         else:
-            result = _RULES[self.storage.families[node]](self, node, index, guard)
+            result = _RULES[self.buffering.families[node]](self, node, index, guard)
         self._visited.append(node)
         return result
 
@@ -109,7 +108,7 @@ class Inliner(Expressions):
         inner = [self.flat(index[g.start : g.stop], shape[g.start : g.stop]) for g in groups]
         return self.at(x, tuple(inner), guard)
 
-    def flat(self, index: Index, shape: Sequence[int]) -> Expr:
+    def flat(self, index: Index, shape: Sequence[int]) -> Linear:
         """The row-major position of `index`."""
         return self.linear(zip(index, strides_for(shape), strict=True))
 
@@ -139,43 +138,29 @@ class Inliner(Expressions):
             distance = self.linear([(position, direction)], -direction * _first(span, size))
             low, high = distance.bounds()
             if low < 0:
-                conditions.append(self.make("greater_equal", BOOL, distance, self.zero))
+                conditions.append(self.apply("greater_equal", BOOL, distance, self.zero))
             if high >= count * abs(step):
                 end = self.linear([], count * abs(step))
-                conditions.append(self.make("less", BOOL, distance, end))
+                conditions.append(self.apply("less", BOOL, distance, end))
             if abs(step) > 1:
                 on_grid, distance = self._in_steps(distance, abs(step), count)
                 conditions.append(on_grid)
             inner.append(distance)
         if not conditions:
             return self.at(x, tuple(inner), guard)
-        both = functools.partial(self.make, "bitwise_and", BOOL)
+        both = functools.partial(self.apply, "bitwise_and", BOOL)
         inside = functools.reduce(both, conditions)
         value = self.at(x, tuple(inner), inside if guard is None else both(guard, inside))
-        return self.make("where", node.dtype, inside, value, self.number(0, node.dtype))
+        return self.apply("where", node.dtype, inside, value, self.number(0, node.dtype))
 
-    def _in_steps(self, distance: Expr, step: int, count: int) -> tuple[Expr, Expr]:
+    def _in_steps(self, distance: Linear, step: int, count: int) -> tuple[Expr, Linear]:
         """Whether `distance` is a whole number of steps, and that number, to be used only if so."""
         # Vectors of 64-bit integers are divided a lane at a time.
         dtype = np.dtype("uint32") if max(count, 1) * step < 2**32 else INT64
-        operands = self.make("cast", dtype, distance), self.number(step, dtype)
-        rest, steps = (self.make(op, dtype, *operands) for op in ("remainder", "floor_divide"))
-        steps = self.make("cast", INT64, steps, marks="exact")  # unlike any of the graph's own
-        index = self.clamp(steps, count)
-        self._exact_quotients[index.args[0]] = distance, step
-        return self.make("equal", BOOL, rest, self.number(0, dtype)), index
-
-    def load(self, buffer: Buffer, offset: Expr, guard: Expr | None = None) -> Expr:
-        """So many steps times their length is the distance again, which needs no gather."""
-        if not self._exact_quotients.keys().isdisjoint(offset.args):
-            parts = []
-            for term, coefficient in offset.terms():
-                distance, step = self._exact_quotients.get(term, (term, 1))
-                parts += [
-                    (term, coefficient) if coefficient % step else (distance, coefficient // step)
-                ]
-            offset = self.linear(parts, offset.detail[0])
-        return super().load(buffer, offset, guard)
+        operands = self.apply("cast", dtype, distance), self.number(step, dtype)
+        rest, steps = (self.apply(op, dtype, *operands) for op in ("remainder", "floor_divide"))
+        index = self.clamp(self.apply("cast", INT64, steps), count, (distance, step))
+        return self.apply("equal", BOOL, rest, self.number(0, dtype)), index
 
 
 def _first(span: Span, size: int) -> int:

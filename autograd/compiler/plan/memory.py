@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from autograd.arrays import CACHE_LINE
-from autograd.compiler.plan.expressions import Buffer
+from autograd.compiler.ir.expressions import Buffer, Role
+from autograd.compiler.ir.steps import HostCall, Step
 from autograd.compiler.plan.stages import Stage
-from autograd.compiler.plan.steps import HostCall, Step
 
 
 class Memory:
@@ -44,7 +44,7 @@ class Memory:
                 buffer
                 for step in steps
                 for buffer in (*step.reads, *step.writes)
-                if buffer.role == "temporary" and buffer not in self.local
+                if buffer.role is Role.TEMPORARY and buffer not in self.local
             )
             for steps in moments
         ]

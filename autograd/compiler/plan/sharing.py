@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
-from autograd.compiler.plan.expressions import Buffer, Expr
+from autograd.compiler.ir.expressions import Buffer, Load
+from autograd.compiler.ir.steps import Kernel, Mode
 from autograd.compiler.plan.pieces import piece_length
-from autograd.compiler.plan.steps import Kernel
 
 LARGE_MATRIX = 2**18  # bytes; threads take columns of such a matrix, to keep them in their caches
 
@@ -15,13 +15,14 @@ class Sharing:
     """How each of these kernels would be shared out. Any other runs whole, on one thread."""
 
     def __init__(self, kernels: list[Kernel]) -> None:
-        products = [k for k in kernels if k.is_product and len(k.extents) < 3 and not k.uncut]
-        self.by_columns = {kernel for kernel in products if _is_short_and_wide(kernel)}
+        plain = [kernel for kernel in kernels if len(kernel.extents) < 3 and not kernel.uncut]
+        products = {kernel: kernel.product for kernel in plain if kernel.product}
+        self.by_columns = {k for k in products if _is_short_and_wide(k, products[k].right)}
         # A thread then updates the same columns that it multiplies by, and they never move.
-        matrices = {kernel.factors[1].detail for kernel in self.by_columns}
+        matrices = {products[kernel].right.buffer for kernel in self.by_columns}
         self.by_columns |= {k for k in products if any(b.overwrites in matrices for b in k.writes)}
         whole = {kernel for kernel in products if len(kernel.extents) == 1} - self.by_columns
-        self.divisible = {k for k in kernels if k.extents and k.mode != "add"} - whole
+        self.divisible = {k for k in kernels if k.extents and k.mode is not Mode.ADD} - whole
         self._strides: dict[Kernel, dict[Buffer, int | None]] = {}
 
     def rows(self, kernel: Kernel) -> int:
@@ -36,7 +37,7 @@ class Sharing:
         if kernel not in self._strides:
             strides = self._strides[kernel] = {}
             for access in kernel.accesses:
-                stride, buffer = _row_stride(access, kernel), access.detail.home
+                stride, buffer = _row_stride(access, kernel), access.buffer.home
                 strides[buffer] = stride if strides.get(buffer, stride) == stride else None
         return self._strides[kernel]
 
@@ -50,8 +51,8 @@ class Sharing:
         return any(one[b] is None or one[b] != other[b] for b in written if b in one and b in other)
 
 
-def _is_short_and_wide(product: Kernel) -> bool:
-    columns, matrix = product.extents[-1], product.factors[1]
+def _is_short_and_wide(product: Kernel, matrix: Load) -> bool:
+    columns = product.extents[-1]
     size = columns * product.reduced[0] * matrix.dtype.itemsize
     return size >= LARGE_MATRIX and columns >= 2 * math.prod(product.extents[:-1])
 
@@ -63,8 +64,7 @@ def granule(kernel: Kernel) -> int:
     return 1
 
 
-def _row_stride(access: Expr, kernel: Kernel) -> int | None:
-    offset = access.args[0]
-    stride, (low, high) = offset.stride(0), offset.bounds()
+def _row_stride(access: Load, kernel: Kernel) -> int | None:
+    stride, (low, high) = access.offset.stride(0), access.offset.bounds()
     apart = stride > 0 and low >= 0 and high < stride * kernel.extents[0]
     return stride // granule(kernel) if apart and stride % granule(kernel) == 0 else None

@@ -13,9 +13,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from autograd.compiler.plan.expressions import Buffer
+from autograd.compiler.ir.expressions import Buffer, Role
+from autograd.compiler.ir.steps import HostCall, Kernel, Step
 from autograd.compiler.plan.sharing import Sharing, granule
-from autograd.compiler.plan.steps import HostCall, Kernel, Step
 
 SHARED_PROGRAM = 8000  # nanoseconds; less work than this does not repay waking a core
 NANOSECONDS_PER_THREAD = 2000  # nor, in one stage, meeting at its end and moving data
@@ -145,12 +145,12 @@ def _strand(kernels: list[Kernel], sharing: Sharing, users: dict[Buffer, set[Ste
         return strand
     strides = {b: s for kernel in kernels for b, s in sharing.row_strides(kernel).items() if s}
     row_bytes = sum(stride * buffer.node.dtype.itemsize for buffer, stride in strides.items())
-    fewest = PRODUCT_ROWS if any(kernel.is_product for kernel in kernels) else 16
+    fewest = PRODUCT_ROWS if any(kernel.product for kernel in kernels) else 16
     strand.blocks = math.ceil(strand.rows / max(fewest, BLOCK_BYTES // max(row_bytes, 1)))
     strand.blocks = min(strand.blocks, strand.granules)
     rows_of: dict[Step, dict[Buffer, int | None]] = {k: sharing.row_strides(k) for k in kernels}
     for buffer, stride in strides.items() if strand.blocks > 1 else ():
-        private = buffer.role == "temporary" and users[buffer] <= rows_of.keys()
+        private = buffer.role is Role.TEMPORARY and users[buffer] <= rows_of.keys()
         if private and all(rows_of[kernel][buffer] == stride for kernel in users[buffer]):
             strand.local[buffer] = stride
     return strand

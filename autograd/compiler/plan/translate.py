@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from autograd.arrays import INT64, row_pitch
+from autograd.arrays import INT64
+from autograd.compiler.ir.expressions import Buffer, Expr, Index, Load, Product, Reduce, Role
+from autograd.compiler.ir.steps import Extents, HostCall, Kernel, Mode, Step, Store
 from autograd.compiler.plan import pieces
-from autograd.compiler.plan.expressions import Buffer, Expr, Index
-from autograd.compiler.plan.inline import Inliner, strides_for
-from autograd.compiler.plan.steps import HostCall, Kernel, Step, Store
-from autograd.compiler.plan.storage import Result, Storage
+from autograd.compiler.plan.buffering import Buffering, Result
+from autograd.compiler.plan.inline import Inliner, padded_strides, strides_for
 from autograd.graph import Constant, Leaf, Node
 from autograd.leaves import Placeholder
 from autograd.ops.cumulative import CumProd, CumSum
@@ -26,25 +26,25 @@ from autograd.rewrite.simplify import sizes
 
 
 class Translator(Inliner):
-    def __init__(self, storage: Storage, updated: Container[Node]) -> None:
-        super().__init__(storage)
+    def __init__(self, buffering: Buffering, updated: Container[Node]) -> None:
+        super().__init__(buffering)
         self._updated = updated
         #: Set by a check that fails.
-        self.status = Buffer(Constant(np.zeros((), INT64)), (), "given")
+        self.status = Buffer(Constant(np.zeros((), INT64)), (), Role.GIVEN)
 
     def steps(self, node: Any) -> Iterator[Step]:
-        kind = self.storage.families.get(node)
+        kind = self.buffering.families.get(node)
         if kind is Require and 0 not in node.inputs[1].shape:
             index, extents = self.axes(sizes(node.inputs[1]))
-            store = Store(self.element(self.status, ()), self.at(node.inputs[1], index), "check")
-            yield self._kernel(node, extents, (), store)
-        if node in self.storage.on_host:
+            store = Store(self.element(self.status, ()), self.at(node.inputs[1], index))
+            yield self._kernel(node, extents, (), store, Mode.CHECK)
+        if node in self.buffering.on_host:
             yield HostCall([self.buffer(x) for x in node.inputs], self.buffer(node))
-        elif node not in self.storage.stored or 0 in node.shape:
+        elif node not in self.buffering.stored or 0 in node.shape:
             return
         elif isinstance(node, Leaf):
             gapless = Buffer(node, strides_for(sizes(node)))
-            if node in self.storage.contiguous and self.buffer(node).strides != gapless.strides:
+            if node in self.buffering.contiguous and self.buffer(node).strides != gapless.strides:
                 self.gapless[node] = gapless
                 yield self.copy(self.buffer(node), gapless)
         elif kind is Reduction:
@@ -60,20 +60,20 @@ class Translator(Inliner):
         else:
             index, extents = self.axes(sizes(node))
             value = self.at(node.inputs[0], index) if kind is Result else self.compute(node, index)
-            yield self._kernel(
-                node, extents, (), Store(self.element(self.buffer(node), index), value)
-            )
+            yield self._kernel(node, extents, (), self._store(node, index, value))
 
     def copy(self, source: Buffer, destination: Buffer) -> Kernel:
         index, extents = self.axes(source.shape)
-        return Kernel(
-            extents, (), Store(self.element(destination, index), self.element(source, index))
-        )
+        store = Store(self.element(destination, index), self.element(source, index))
+        return Kernel(extents, (), store)
+
+    def _store(self, node: Node, index: Index, value: Expr) -> Store:
+        return Store(self.element(self.buffer(node), index), value)
 
     def _kernel(
-        self, node: Node, extents: tuple[int, ...], reduced: tuple[int, ...], store: Store
+        self, node: Node, extents: Extents, reduced: Extents, store: Store, mode: Mode = Mode.SET
     ) -> Kernel:
-        kernel = Kernel(extents, reduced, store)
+        kernel = Kernel(extents, reduced, store, mode)
         nodes = dict.fromkeys([*self.take_visited(), node])
         kernel.nodes = [node for node in nodes if not isinstance(node.op, Result)]
         return kernel
@@ -81,37 +81,34 @@ class Translator(Inliner):
     def _product(self, node: Node) -> Iterator[Kernel]:
         left, right = node.inputs
 
-        def product(outer: Index, inner: Index) -> Expr:
+        def product(outer: Index, inner: Index) -> Product:
             (*batch, row, column), (along,) = outer, inner
-            factors = self.at(left, (*batch, row, along)), self.at(right, (*batch, along, column))
-            return self.make("product", node.dtype, *factors)
+            first = self.at(left, (*batch, row, along))
+            second = self.at(right, (*batch, along, column))
+            assert isinstance(first, Load) and isinstance(second, Load), "factors have buffers"
+            return self.make(Product, first, second, node.dtype)
 
         shape, depth, length = sizes(node), sizes(left)[-1], None
         if len(shape) == 2:
             axes = self.axis(0, shape[0]), self.axis(1, shape[1]), self.axis(2, depth)
-            first, second = product(axes[:2], axes[2:]).args
-            if second.detail.node in self._updated and second.args[0].stride(1) == 1:
+            whole = product(axes[:2], axes[2:])
+            if whole.right.buffer.node in self._updated and whole.right.offset.stride(1) == 1:
                 length = pieces.length_over_weights(shape[0], depth, shape[1])
-            elif abs(first.args[0].stride(2)) >= abs(first.args[0].stride(0)):
+            elif abs(whole.left.offset.stride(2)) >= abs(whole.left.offset.stride(0)):
                 length = pieces.length_over_batch(shape[0], depth, shape[1])
         yield from self._reducing(node, shape, [depth], length, product, "add", 0)
 
     def _fold(self, combine: str, start: Any, term: Expr) -> Expr:
-        detail = combine, self.number(start, term.dtype).detail
-        return self.make("reduce", term.dtype, term, detail=detail)
+        return self.make(Reduce, self.scalar_ops[combine], self.number(start, term.dtype), term)
 
     def _running(self, node: Any, combine: str, start: int) -> Kernel:
         shape, axis = sizes(node), node.op.axis
         outer, extents = self.axes(shape[:axis] + shape[axis + 1 :])
         along, reduced = self.axes([shape[axis]], len(extents))
         index = (*outer[:axis], *along, *outer[axis:])
-        term, target = self.at(node.inputs[0], index), self.element(self.buffer(node), index)
-        store = (
-            Store(target, self._fold(combine, start, term), "running")
-            if reduced
-            else Store(target, term)
-        )
-        return self._kernel(node, extents, reduced, store)
+        term = self.at(node.inputs[0], index)
+        store = self._store(node, index, self._fold(combine, start, term) if reduced else term)
+        return self._kernel(node, extents, reduced, store, Mode.RUNNING if reduced else Mode.SET)
 
     def _reduction(self, node: Any) -> Iterator[Kernel]:
         x, shape = node.inputs[0], sizes(node.inputs[0])
@@ -122,9 +119,8 @@ class Translator(Inliner):
 
         def total(outer: Index, inner: Index) -> Expr:
             index = dict(zip(kept + folded, outer + inner, strict=True))
-            return self._fold(
-                combine, start, self.at(x, tuple(map(index.__getitem__, range(x.ndim))))
-            )
+            term = self.at(x, tuple([index[axis] for axis in range(x.ndim)]))
+            return self._fold(combine, start, term)
 
         length = None if cut is None else pieces.piece_length(shape[cut])
         results, terms = ([shape[axis] for axis in axes] for axes in (kept, folded))
@@ -149,9 +145,7 @@ class Translator(Inliner):
             count = (terms[0] + length - 1) // length
             with on_behalf_of(node):
                 held = Placeholder((count, *results), node.dtype, "pieces")
-            partial = Buffer(
-                held, strides_for(sizes(held), row_pitch(sizes(held), node.dtype.itemsize))
-            )
+            partial = Buffer(held, padded_strides(held))
             outer, apart = self.axes(partial.shape)
             (within, *rest), reduced = self.axes([length, *terms[1:]], len(apart))
             position = self.linear([(outer[0], length), (within, 1)])
@@ -161,30 +155,25 @@ class Translator(Inliner):
             yield kernel
             inner, reduced = self.axes([count], len(extents))
             value = self._fold(combine, start, self.element(partial, (*inner, *index)))
-        target = self.element(self.buffer(node), self.axes(sizes(node))[0])
-        yield self._kernel(node, extents, reduced, Store(target, value))
+        store = self._store(node, self.axes(sizes(node))[0], value)
+        yield self._kernel(node, extents, reduced, store)
 
     def _scatter(self, node: Any) -> Iterator[Kernel]:
-        buffer, (values, *indices) = self.buffer(node), node.op.operands(node.inputs)
+        values, *indices = node.op.operands(node.inputs)
         index, extents = self.axes(sizes(node))
-        yield self._kernel(
-            node, extents, (), Store(self.element(buffer, index), self.number(0, node.dtype))
-        )
+        yield self._kernel(node, extents, (), self._store(node, index, self.number(0, node.dtype)))
         if 0 not in values.shape:
             index, extents = self.axes(sizes(values))
-            target = self.element(buffer, self.picked(indices, sizes(node), index, None))
-            yield self._kernel(node, extents, (), Store(target, self.at(values, index), "add"))
+            picked = self.picked(indices, sizes(node), index, None)
+            store = self._store(node, picked, self.at(values, index))
+            yield self._kernel(node, extents, (), store, Mode.ADD)
 
     def _concatenation(self, node: Any) -> Iterator[Kernel]:
         axis, start = node.op.axis, 0
         for part in node.inputs:
             if 0 not in part.shape:
                 index, extents = self.axes(sizes(part))
-                shifted = (
-                    *index[:axis],
-                    self.linear([(index[axis], 1)], start),
-                    *index[axis + 1 :],
-                )
-                store = Store(self.element(self.buffer(node), shifted), self.at(part, index))
+                moved, value = self.linear([(index[axis], 1)], start), self.at(part, index)
+                store = self._store(node, (*index[:axis], moved, *index[axis + 1 :]), value)
                 yield self._kernel(node, extents, (), store)
             start = start + part.shape[axis]

@@ -1,1 +1,1 @@
-"""From LLVM IR to running code: loading, caching, threads and calls."""
+"""From LLVM IR to running code: loading, linking, threads and calls."""

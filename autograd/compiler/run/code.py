@@ -8,8 +8,7 @@ from collections.abc import Sequence
 
 from autograd.compiler.emit.builder import Code
 from autograd.compiler.emit.kernel import emit_kernel
-from autograd.compiler.plan.flatten import Flat
-from autograd.compiler.plan.vectorise import Vectors
+from autograd.compiler.ir.flat import Flat, Vectors
 from autograd.compiler.run.libraries import Loaded, by_symbol, load_batch, module_named
 from autograd.compiler.target import Target
 from autograd.threads import compiling

@@ -8,9 +8,9 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from autograd.compiler.blueprint import KernelName
-from autograd.compiler.records import ROUTINE_PREFIX
-from autograd.compiler.run import cache
+from autograd.compiler.cache import disk
+from autograd.compiler.ir.blueprint import KernelName
+from autograd.compiler.ir.records import ROUTINE_PREFIX
 from autograd.compiler.run.native import Library, Module, compile_module
 from autograd.compiler.target import Target
 from autograd.threads import compiling
@@ -34,11 +34,11 @@ def module_named(
     name: str, target: Target, emit: Callable[[], Mapping[str, Code]], optimise: bool = True
 ) -> Module:
     """The module that the cache has under `name`. If there is none, it is compiled from `emit`."""
-    module: Module | None = cache.load(name, target)
+    module: Module | None = disk.load(name, target)
     if module is None:
         with compiling:
             module = compile_module(emit(), target, optimise)
-        cache.store(name, target, module)
+        disk.store(name, target, module)
     return module
 
 
@@ -59,7 +59,7 @@ def find_kernels(names: Sequence[KernelName], target: Target) -> list[Loaded] | 
     with compiling:
         for symbol, batch in names:
             if (loaded := by_symbol.get((symbol, target))) is None:
-                if (module := cache.load(batch, target)) is None:
+                if (module := disk.load(batch, target)) is None:
                     return None
                 loaded = load_batch(batch, module, target)[symbol]
             found.append(loaded)

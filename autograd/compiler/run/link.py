@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from autograd.arrays import Array, aligned_bytes
-from autograd.compiler import records
-from autograd.compiler.blueprint import Blueprint, Call, Host, Place, Stage, Strand
-from autograd.compiler.cpython import dtype_code
-from autograd.compiler.footprint import RECORD_BYTES, graph_bytes
-from autograd.compiler.records import Slot
+from autograd.backend import graph_bytes
+from autograd.compiler.ir import records
+from autograd.compiler.ir.blueprint import Blueprint, Home, Host, Place
+from autograd.compiler.ir.records import CallRecord, Slot, StageRecord, StrandRecord
+from autograd.compiler.run.cpython import dtype_code
 from autograd.compiler.run.libraries import Loaded
 from autograd.compiler.run.threads import driver
 from autograd.graph import Node
@@ -23,12 +23,13 @@ from autograd.threads import available_cores, get_num_threads
 #: A job starts alone if its stages are worth fewer threads than this in all: some 50 microseconds.
 #: Between distant cores it would take twice as long, and may be over before its first trial.
 SMALL_JOB = 25
+RECORD_BYTES = 250  # a small array, or a tuple of a few numbers
 
 
 class Job:
     """Consecutive stages, which one call of the driver runs. `pace` is None if none is shared."""
 
-    def __init__(self, fields: dict[records.Job, int], stages: Sequence[Stage]) -> None:
+    def __init__(self, fields: dict[records.Job, int], stages: Sequence[StageRecord]) -> None:
         self.pace: memoryview | None = None
         if worth := sum(stage.threads for stage in stages if stage.threads > 1):
             pace = aligned_bytes(8 * len(records.Pace)).view(np.int64)
@@ -45,7 +46,7 @@ class Linked:
         self._lists: list[Array] = []  # memory that the records point to
         self._status = np.zeros(1, np.int64)
 
-        threaded = any(isinstance(item, Stage) and item.threads > 1 for item in blueprint.program)
+        threaded = any(type(item) is StageRecord and item.threads > 1 for item in blueprint.program)
         threads = max(available_cores(), get_num_threads()) if threaded else 1
         # A thread's local buffers lie just before its scratch address, a product's blocks after.
         pitch = blueprint.local_bytes + blueprint.scratch_bytes
@@ -74,13 +75,13 @@ class Linked:
         slots = {records.Job.SLOTS: first_slot, records.Job.SLOTS_END: slots_end}
         for kind, items in itertools.groupby(blueprint.program, type):
             run: list[Any] = [*items]
-            if kind is Stage:
+            if kind is StageRecord:
                 start, end = self._list([*map(self._stage, run)])
                 fields = {**common, **slots, records.Job.STAGES: start, records.Job.END: end}
                 run, slots = [Job(fields, run)], {}
             self.parts += run
 
-        made = [place.at for place in blueprint.places if place.home == "value"]
+        made = [place.value for place in blueprint.places if place.value is not None]
         #: All that this program keeps alive. Code that it shares with others is counted in each.
         self.bytes: int = (
             sum([array.nbytes for array in (self._arena, *self._lists, *made)])
@@ -90,22 +91,22 @@ class Linked:
         )
 
     def array(self, place: Place) -> Any:
-        if place.home == "arena":
+        if place.home is Home.ARENA:
             return np.ndarray(place.shape, place.dtype, self._arena, place.at, place.strides)
-        if place.home == "leaf":
+        if place.home is Home.LEAF:
             return stored(self.leaves[place.at])
-        return self._status if place.home == "status" else place.at
+        return self._status if place.home is Home.STATUS else place.value
 
     def _slot(self, place: Place) -> list[int]:
         return [dtype_code(place.dtype), len(place.shape), self._list(place.shape)[0], 0]
 
-    def _stage(self, stage: Stage) -> list[int]:
+    def _stage(self, stage: StageRecord) -> list[int]:
         return [*self._list([*map(self._strand, stage.strands)]), stage.threads]
 
-    def _strand(self, strand: Strand) -> list[int]:
+    def _strand(self, strand: StrandRecord) -> list[int]:
         return [*self._list([*map(self._call, strand.calls)]), strand.units, strand.blocks]
 
-    def _call(self, call: Call) -> list[int]:
+    def _call(self, call: CallRecord) -> list[int]:
         address = self._code[call.kernel].address
         return [address, self._list(call.arguments)[0], call.scale, call.extent]
 

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import functools
-import os
 import weakref
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import llvmlite.binding as llvm
 
-from autograd.compiler.footprint import LIBRARY_BYTES
 from autograd.compiler.target import Target
 from autograd.threads import compiling
 
 if TYPE_CHECKING:
     from autograd.compiler.emit.builder import Code
 
-if os.name != "posix":
-    raise RuntimeError('compiled functions need Linux or macOS: use WSL, or backend="numpy"')
+LIBRARY_BYTES = 2**16  # what LLVM holds for a loaded module, beside its code
 
 
 @functools.cache

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import os
 import threading
-import time
 from queue import SimpleQueue
 from typing import Any
 
@@ -14,8 +12,9 @@ import numpy as np
 
 from autograd.arrays import aligned_bytes
 from autograd.compiler import target
-from autograd.compiler.cpython import as_builtin
-from autograd.compiler.records import MAILBOX_PITCH, Pace, Pool
+from autograd.compiler.ir.records import MAILBOX_PITCH, Pace, Pool
+from autograd.compiler.run import system
+from autograd.compiler.run.cpython import as_builtin
 from autograd.compiler.run.libraries import module_named
 from autograd.compiler.run.native import Library
 from autograd.threads import MOST_THREADS, compiling, get_num_threads
@@ -37,14 +36,13 @@ class Driver:
         # Workers may still be in this code and memory while the interpreter shuts down.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
         self._start_afresh()
-        os.register_at_fork(after_in_child=self._start_afresh)
+        system.register_at_fork(after_in_child=self._start_afresh)
 
     def _start_afresh(self) -> None:
         np.asarray(self._fields)[:] = 0
-        system = ctypes.CDLL(None)
-        for field, function in (Pool.CLOCK, system.clock_gettime), (Pool.YIELD, system.sched_yield):
-            self._fields[field] = _address(function)
-        self._fields[Pool.CLOCK_ID] = time.CLOCK_MONOTONIC
+        self._fields[Pool.CLOCK] = _address(system.CLOCK)
+        self._fields[Pool.CLOCK_ID] = system.CLOCK_ID
+        self._fields[Pool.YIELD] = _address(system.YIELD)
         self._threads = 0
         self._alarms: dict[int, SimpleQueue[None]] = {}  # by the worker's number
         self._asleep: set[int] = set()

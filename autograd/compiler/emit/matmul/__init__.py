@@ -5,18 +5,9 @@ from __future__ import annotations
 from autograd.arrays import DType
 from autograd.compiler.emit.builder import Builder, Code
 from autograd.compiler.emit.matmul.dense import multiply_dense
-from autograd.compiler.emit.matmul.problem import (
-    BLOCK_ROWS,
-    BLOCK_WIDTH,
-    PARTIAL_SUMS,
-    SCRATCH_BYTES,
-    Problem,
-    Routines,
-)
+from autograd.compiler.emit.matmul.problem import PARTIAL_SUMS, Problem, Routines
 from autograd.compiler.emit.matmul.sparse import is_sparse, multiply_sparse
 from autograd.compiler.target import Target
-
-__all__ = ["BLOCK_ROWS", "BLOCK_WIDTH", "SCRATCH_BYTES", "Problem", "emit_multiply"]
 
 RUN = 1024  # terms; longer sums are added up run by run, which keeps them accurate in float32
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 
 from autograd.compiler.emit.builder import Builder
-from autograd.compiler.emit.ir import Value
 from autograd.compiler.emit.matmul.pack import packed
 from autograd.compiler.emit.matmul.problem import PANEL_DEPTH, Problem, Routines
+from autograd.compiler.emit.values import Value
 
 PACKING_ROWS = 48  # with so many rows to reuse it, a panel is worth packing...
 PACKING_SPAN = 3 * 2**15  # ...if it is spread over more bytes than this

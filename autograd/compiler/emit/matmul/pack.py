@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from autograd.arrays import INT64
 from autograd.compiler.emit.builder import Builder
-from autograd.compiler.emit.ir import Value
 from autograd.compiler.emit.matmul.problem import PANEL, Problem, Routines
+from autograd.compiler.emit.values import Value
 
 
 def packed(
@@ -35,7 +35,7 @@ def _pack(r: Routines, b: Builder, p: Problem) -> None:
 def _copy_row(r: Routines, b: Builder, p: Problem, k: Value, gather: bool) -> None:
     def copy(column: Value, mask: Value | None, _: list[Value]) -> None:
         offset = (column + b.vector(range(r.lanes), INT64)) * p.right_column if gather else column
-        value = b.load(b.at(p.right, k * p.right_step + offset, r.dtype), r.dtype, r.lanes, mask)
+        value = r.load(b, p.right, k * p.right_step + offset, mask)
         b.store(b.at(p.result, k * p.pitch + column, r.dtype), value)
 
     b.vector_loop(0, p.columns, r.lanes, copy, compact=gather)
@@ -47,7 +47,7 @@ def _transpose_columns(r: Routines, b: Builder, p: Problem, first: Value) -> Non
     starts = [b.at(p.right, column * p.right_column, r.dtype) for column in columns]
 
     def square(k: Value, mask: Value | None, _: list[Value]) -> None:
-        loaded = [b.load(b.at(start, k, r.dtype), r.dtype, r.lanes, mask) for start in starts]
+        loaded = [r.load(b, start, k, mask) for start in starts]
         address = b.at(p.result, k * p.pitch + first, r.dtype)
         for row in _transposed(loaded):
             b.store(address, row)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from autograd.arrays import INT64, DType
 from autograd.compiler.emit.builder import Builder, Code
-from autograd.compiler.emit.ir import POINTER, Value
+from autograd.compiler.emit.values import POINTER, Value
 from autograd.compiler.target import Target
 
 BLOCK_ROWS = 256
@@ -86,20 +86,17 @@ class Routines:
             turn.carried = [first + vectors * self.lanes]
             turn.again = turn.carried[0] < p.columns
 
+    def load(self, b: Builder, start: Value, offset: Value | int, mask: Value | None) -> Value:
+        """The vector `offset` elements after `start`."""
+        return b.load(b.at(start, offset, self.dtype), self.dtype, self.lanes, mask)
+
     def right_row(
         self, b: Builder, p: Problem, k: Value, vectors: int, last: Value | None
     ) -> list[Value]:
         """Row `k` of a panel. `last` masks its last vector."""
         start = b.at(p.right, k * p.right_step, self.dtype)
-        return [
-            b.load(
-                b.at(start, v * self.lanes, self.dtype),
-                self.dtype,
-                self.lanes,
-                last if v == vectors - 1 else None,
-            )
-            for v in range(vectors)
-        ]
+        masks = [None] * (vectors - 1) + [last]
+        return [self.load(b, start, v * self.lanes, mask) for v, mask in enumerate(masks)]
 
     def last_mask(self, b: Builder, p: Problem, vectors: int) -> Value | None:
         """Where masks are dear there is none, and a ragged panel has been packed instead."""

@@ -11,9 +11,9 @@ import operator
 
 from autograd.arrays import BOOL, INT64
 from autograd.compiler.emit.builder import Builder
-from autograd.compiler.emit.ir import Value
 from autograd.compiler.emit.matmul.pack import packed
 from autograd.compiler.emit.matmul.problem import WORDS, Problem, Routines
+from autograd.compiler.emit.values import Value
 
 WORD = 64  # one bit for each of so many terms says whether it is nonzero
 WIDEST = 10  # vectors; WORD rows of such a panel fit the first-level cache
@@ -30,9 +30,7 @@ def is_sparse(r: Routines, b: Builder, p: Problem) -> Value:
 
         def count(first: Value, mask: Value | None, counts: list[Value]) -> list[Value]:
             for line in range(3):
-                values = b.load(
-                    b.at(p.left, spacing * line + first, r.dtype), r.dtype, r.lanes, mask
-                )
+                values = r.load(b, p.left, spacing * line + first, mask)
                 counts = [counts[0] + values.differs(0).cast(r.dtype)]
             return counts
 
@@ -69,9 +67,7 @@ def _mark_nonzeros(r: Routines, b: Builder, p: Problem) -> None:
 
     def mark_rows(first: Value, mask: Value | None, _: list[Value]) -> None:
         with b.loop(0, p.depth, carried=[b.constant(0, INT64, r.lanes)]) as k:
-            values = b.load(
-                b.at(p.left, k.index * p.left_step + first, r.dtype), r.dtype, r.lanes, mask
-            )
+            values = r.load(b, p.left, k.index * p.left_step + first, mask)
             k.carried = [values.differs(0).select(k.carried[0] | 1 << k.index, k.carried[0])]
         b.store(b.at(words, first, INT64), k.carried[0])
 
@@ -83,9 +79,7 @@ def _is_finite(r: Routines, b: Builder, p: Problem) -> Value:
     with b.loop(0, p.depth, carried=[b.constant(0, r.dtype, r.lanes)]) as k:
 
         def probe(column: Value, mask: Value | None, zeros: list[Value]) -> list[Value]:
-            values = b.load(
-                b.at(p.right, k.index * p.right_step + column, r.dtype), r.dtype, r.lanes, mask
-            )
+            values = r.load(b, p.right, k.index * p.right_step + column, mask)
             return [values.times_plus(0, zeros[0])]  # 0 * infinity is NaN
 
         [row] = b.vector_loop(0, p.columns, r.lanes, probe, [b.constant(0, r.dtype, r.lanes)])
@@ -109,14 +103,9 @@ def _rows(
                 with b.repeat([word, *start.carried]) as turn:
                     bits, *totals = turn.carried
                     k = b.call("llvm.cttz.i64", [bits, b.constant(True, BOOL)], INT64)
-                    factor = b.load(b.at(left_row, k * p.left_step, r.dtype), r.dtype).splat(
-                        r.lanes
-                    )
-                    pairs = zip(r.right_row(b, p, k, vectors, last), totals, strict=True)
-                    turn.carried = [
-                        bits & (bits - 1),
-                        *[factor.times_plus(*pair) for pair in pairs],
-                    ]
+                    factor = b.load(b.at(left_row, k * p.left_step, r.dtype), r.dtype)
+                    factor, right = factor.splat(r.lanes), r.right_row(b, p, k, vectors, last)
+                    turn.carried = [bits & (bits - 1), *map(factor.times_plus, right, totals)]
                     turn.again = turn.carried[0].differs(0)
                 terms.carried = turn.carried[1:]
             for place, total in zip(places, terms.carried, strict=True):

@@ -8,7 +8,7 @@ measured errors.
 
 from collections.abc import Callable
 
-from autograd.compiler.emit.ir import Value
+from autograd.compiler.emit.values import Value
 from autograd.compiler.emit.vecmath import angles, exponential, logarithm, trigonometric
 
 #: By the name of NumPy's ufunc. The operands are floats of one dtype.

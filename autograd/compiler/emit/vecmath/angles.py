@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from autograd.compiler.emit.ir import Value
+from autograd.compiler.emit.values import Value
 from autograd.compiler.emit.vecmath import floats
 from autograd.compiler.emit.vecmath.coefficients import ASIN, ATAN
 

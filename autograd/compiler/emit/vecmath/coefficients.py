@@ -1,4 +1,4 @@
-"""Written by `python -m benchmarks.coefficients`. Constant terms come first."""
+"""Written by fit_coefficients.py. Constant terms come first."""
 
 from autograd.arrays import FLOAT32, FLOAT64
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from autograd.compiler.emit.ir import Value
+from autograd.compiler.emit.values import Value
 from autograd.compiler.emit.vecmath import floats
 from autograd.compiler.emit.vecmath.coefficients import COTH, ERF, EXPM1, LN2, LOG_ERFC
 from autograd.compiler.emit.vecmath.floats import at_least, at_most, by_dtype, polynomial

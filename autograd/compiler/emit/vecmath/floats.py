@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from autograd.arrays import FLOAT32
-from autograd.compiler.emit.ir import Value
+from autograd.compiler.emit.values import Value
 
 
 def fraction_bits(x: Value) -> int:

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from autograd.arrays import FLOAT64
-from autograd.compiler.emit.ir import Value
+from autograd.compiler.emit.values import Value
 from autograd.compiler.emit.vecmath import floats
 from autograd.compiler.emit.vecmath.coefficients import ATANH, LOG10_2
 from autograd.compiler.emit.vecmath.exponential import exp

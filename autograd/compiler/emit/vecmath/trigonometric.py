@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from autograd.arrays import FLOAT32, FLOAT64
-from autograd.compiler.emit.ir import Value
+from autograd.compiler.emit.values import Value
 from autograd.compiler.emit.vecmath import floats
 from autograd.compiler.emit.vecmath.coefficients import COS, HALF_PI, SIN
 

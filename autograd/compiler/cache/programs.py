@@ -6,10 +6,10 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from autograd.backend import parts
 from autograd.compiler import target
-from autograd.compiler.blueprint import Blueprint
-from autograd.compiler.footprint import parts
-from autograd.compiler.run import cache
+from autograd.compiler.cache import disk
+from autograd.compiler.ir.blueprint import Blueprint
 from autograd.compiler.run.libraries import Loaded, find_kernels
 from autograd.fingerprint import fingerprint
 from autograd.graph import Leaf, Node, ancestors_first
@@ -43,14 +43,15 @@ class Programs:
 
     def plan(self, shapes: Shapes) -> Plan:
         with compiling:
-            from autograd.compiler.build import plan_for
+            from autograd.compiler.emit.elementwise import SCALAR_OPS
+            from autograd.compiler.plan import Plan
 
-        return plan_for(self.outputs, self.updates, shapes)
+        return Plan(self.outputs, self.updates, shapes, SCALAR_OPS, target.current().vector_bytes)
 
     def program(self, shapes: Shapes) -> tuple[Blueprint, list[Loaded]]:
         """The blueprint for inputs of these shapes, and the code for each of its kernels."""
         processor, key = target.current(), self._key and f"{self._key} {[*shapes.values()]}"
-        kept: Blueprint | None = cache.load(key, processor) if key else None
+        kept: Blueprint | None = disk.load(key, processor) if key else None
         if kept is not None and (code := find_kernels(kept.kernels, processor)) is not None:
             return kept, code
 
@@ -59,5 +60,5 @@ class Programs:
 
         blueprint, code = build(self.plan(shapes), self.leaves)
         if key and blueprint.can_be_kept:
-            cache.store(key, processor, blueprint)
+            disk.store(key, processor, blueprint)
         return blueprint, code

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
 from autograd.arrays import DType
-from autograd.compiler.plan.steps import cost
+from autograd.compiler.ir.expressions import ScalarOp
 from autograd.graph import Constant, Leaf, Node, Op
 from autograd.ops.cumulative import CumProd, CumSum
 from autograd.ops.elementwise import Cast, Chain, Elementwise, Require, Where
@@ -42,11 +42,11 @@ _KERNELS = (Result, Reduction, MatMul, ScatterAdd, Concatenate, CumSum, CumProd)
 _NAMES: dict[type[Op], str] = {Cast: "cast", Chain: "chain", Where: "where", Erf: "erf"}
 
 
-def scalar_op(op: Op) -> str | None:
-    """The name that an elementwise op has in expressions."""
+def _scalar_name(op: Op) -> str:
+    """What an elementwise op is called among the scalar ops. Any other op has no name."""
     if isinstance(op, Elementwise) and op.ufunc is not None and family(op) is Elementwise:
         return op.ufunc.__name__
-    return _NAMES.get(family(op))
+    return _NAMES.get(family(op), "")
 
 
 def split_axes(old: Sequence[int], new: Sequence[int]) -> list[range] | None:
@@ -81,26 +81,28 @@ class _Recomputation(NamedTuple):
 _OUT_OF_THE_QUESTION = _Recomputation(RECOMPUTE_COST + 1, frozenset())
 
 
-class Storage:
-    """Sorts the nodes of `order`. `lowers(name, dtype)` says which scalar ops kernels can do."""
+class Buffering:
+    """Sorts the nodes of `order`. `scalar_ops` has those that kernels can do, by name."""
 
-    def __init__(self, order: Sequence[Node], lowers: Callable[[str, DType], bool]) -> None:
+    def __init__(self, order: Sequence[Node], scalar_ops: Mapping[str, ScalarOp]) -> None:
+        self.scalar_ops = scalar_ops
         self.stored: set[Node] = set()
         self.contiguous: set[Node] = set()  # stored, with no gaps between rows
         self.on_host: set[Node] = set()
         self.families = {node: family(node.op) for node in order if node.inputs}
-        self.scalar_ops: dict[Node, str] = {}
+        self.elementwise: dict[Node, ScalarOp] = {}
         for node in order:
-            self._store_what_is_needed(node, lowers)
+            self._store_what_is_needed(node)
         self._store_what_is_shared(order)
         self._store_what_is_too_long(order)
 
-    def _store_what_is_needed(self, node: Node, lowers: Callable[[str, DType], bool]) -> None:
+    def _store_what_is_needed(self, node: Node) -> None:
         if isinstance(node, Leaf):
             return
-        kind, name = self.families.setdefault(node, family(node.op)), scalar_op(node.op)
-        if name is not None and lowers(name, node.inputs[-1].dtype):
-            self.scalar_ops[node] = name
+        kind = self.families.setdefault(node, family(node.op))
+        op = self.scalar_ops.get(_scalar_name(node.op))
+        if op is not None and node.inputs[-1].dtype.kind in op.kinds:
+            self.elementwise[node] = op
         elif kind in _KERNELS:
             self.stored.add(node)
         elif kind not in _INLINABLE:
@@ -141,7 +143,7 @@ class Storage:
 
     def _requests(self, node: Node, site: _Site | None) -> Iterator[tuple[Node, _Site]]:
         """Each input of `node`, with the site from which its elements are asked for."""
-        passes_on = isinstance(site, _Shared) or node in self.scalar_ops
+        passes_on = isinstance(site, _Shared) or node in self.elementwise
         own = site if site is not None and passes_on and node not in self.stored else id(node)
         kind = self.families.get(node)
         for position, parent in enumerate(node.inputs):
@@ -160,8 +162,8 @@ class Storage:
         kind = self.families[node]
         operands = node.inputs[:1] if kind in VIEWS else dict.fromkeys(node.inputs)
         work = sum(known[x].work for x in operands) + 2 * (kind in (Gather, Unslice))
-        if node in self.scalar_ops:
-            work += cost(self.scalar_ops[node])
+        if node in self.elementwise:
+            work += self.elementwise[node].cost
         if work > RECOMPUTE_COST:
             return _OUT_OF_THE_QUESTION
         return _Recomputation(work, frozenset().union(*[known[x].sources for x in operands]))

@@ -4,13 +4,31 @@ Records of one kind lie in a row, so a list of them is a pair of addresses: its 
 """
 
 from enum import IntEnum
+from typing import NamedTuple
 
-Call = IntEnum("Call", "KERNEL ARGUMENTS SCALE EXTENT", start=0)
-Call.__doc__ = "One kernel. Unit i of its strand begins at i * SCALE of the axis that it splits."
 
-Strand = IntEnum("Strand", "CALLS END UNITS BLOCKS", start=0)
+class CallRecord(NamedTuple):
+    kernel: int  # in the blueprint's list
+    arguments: list[int]
+    scale: int  # unit i of its strand begins at i * scale of the axis that the kernel splits
+    extent: int
 
-Stage = IntEnum("Stage", "STRANDS END THREADS", start=0)
+
+class StrandRecord(NamedTuple):
+    calls: list[CallRecord]
+    units: int
+    blocks: int
+
+
+class StageRecord(NamedTuple):
+    strands: list[StrandRecord]
+    threads: int
+
+
+# A blueprint holds the three above. Once it is linked, their fields lie in memory like this.
+CallField = IntEnum("CallField", "KERNEL ARGUMENTS SCALE EXTENT", start=0)
+StrandField = IntEnum("StrandField", "CALLS END UNITS BLOCKS", start=0)
+StageField = IntEnum("StageField", "STRANDS END THREADS", start=0)
 
 Slot = IntEnum("Slot", "DTYPE AXES SHAPE STRIDE", start=0)
 Slot.__doc__ = "What an input or output array must be. Its address grows by STRIDE each step."

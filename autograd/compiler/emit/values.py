@@ -151,9 +151,8 @@ class Value:
     def lane(self, index: Value | int) -> Value:
         if self.lanes == 1:
             return self
-        return self.builder.emit(
-            f"extractelement {self}, {self.builder.integer(index)}", self.dtype
-        )
+        text = f"extractelement {self}, {self.builder.integer(index)}"
+        return self.builder.emit(text, self.dtype)
 
     def with_lane(self, index: Value | int, scalar: Value) -> Value:
         text = f"insertelement {self}, {scalar}, {self.builder.integer(index)}"

@@ -2,48 +2,31 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from enum import Enum, auto
+from typing import NamedTuple
 
-from autograd.arrays import DType
+from autograd.arrays import Array, DType
+from autograd.compiler.ir.records import StageRecord
 from autograd.graph import Node
 
 
+class Home(Enum):
+    CALL = auto()  # an input or an output, given with each call
+    LEAF = auto()  # a variable or a constant; `at` is its number among the graph's leaves
+    ARENA = auto()  # a temporary value; `at` is its offset
+    VALUE = auto()  # a constant that a rewrite made, which is the place's `value`
+    STATUS = auto()  # set by a check that fails
+
+
 class Place(NamedTuple):
-    """Where an array lies. Its strides count bytes.
+    """Where an array lies. Its strides count bytes."""
 
-    home      at
-    call      -                                      an input or an output, given with each call
-    leaf      its number among the graph's leaves    a variable or a constant
-    arena     an offset                              a temporary value
-    value     the array itself                       a constant that a rewrite made
-    status    -                                      set by a check that fails
-    """
-
-    home: str
-    at: Any
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     dtype: DType
-
-
-class Call(NamedTuple):
-    """Like Strand and Stage, it stands for the driver's record of that name."""
-
-    kernel: int  # in the blueprint's list
-    arguments: list[int]
-    scale: int
-    extent: int
-
-
-class Strand(NamedTuple):
-    calls: list[Call]
-    units: int
-    blocks: int
-
-
-class Stage(NamedTuple):
-    strands: list[Strand]
-    threads: int
+    home: Home
+    at: int = 0
+    value: Array | None = None
 
 
 class Host(NamedTuple):
@@ -60,7 +43,7 @@ class KernelName(NamedTuple):
 
 
 class Blueprint(NamedTuple):
-    program: list[Stage | Host]
+    program: list[StageRecord | Host]
     kernels: list[KernelName]
     places: list[Place]  # the inputs, the outputs, and then all others
     inputs: int
@@ -72,5 +55,5 @@ class Blueprint(NamedTuple):
     @property
     def can_be_kept(self) -> bool:
         """Not if it holds a part of its graph: an op, or data from which a constant was made."""
-        holds_data = any(place.home == "value" and place.shape for place in self.places)
+        holds_data = any(place.home is Home.VALUE and place.shape for place in self.places)
         return not (holds_data or any(isinstance(item, Host) for item in self.program))

@@ -11,7 +11,6 @@ import hashlib
 import os
 import pickle
 import sys
-import uuid
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ import llvmlite
 import numpy as np
 import platformdirs
 
-from autograd import source
+from autograd.compiler.cache import source
 from autograd.compiler.target import Target
 
 MAX_BYTES = 256 * 2**20
@@ -28,7 +27,7 @@ _SHELVES = 256  # subfolders, each bounded by itself, so that no write lists the
 #: Of all that makes entries. Code whose source is unknown shares none with any other process.
 _VERSION = hashlib.sha256(
     f"{sys.version} {np.__version__} {llvmlite.__version__}".encode()
-    + (source.text() or uuid.uuid4().bytes)
+    + (source.text() or os.urandom(16))
 ).digest()
 
 
@@ -64,7 +63,7 @@ def store(key: str, target: Target, thing: Any) -> None:
         _make_room(path.parent, len(content))
         # Written aside and renamed, so that no reader or other writer meets half an entry.
         # A draft left by a killed writer ages out like any entry.
-        draft = path.with_name(uuid.uuid4().hex)
+        draft = path.with_name(os.urandom(16).hex())
         try:
             draft.touch(0o644)
             draft.write_bytes(_checksum(path, content) + content)

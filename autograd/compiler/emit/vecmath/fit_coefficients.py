@@ -1,16 +1,15 @@
-"""Derives the constants of the vector math functions: `python -m benchmarks.coefficients`.
+"""Derives the constants of the vector math functions. Run it to rewrite coefficients.py.
 
 Each polynomial is a weighted least-squares fit at Chebyshev points, which comes close to the
 minimax one. It gets the fewest terms that keep its share of the result's error within `TOLERANCE`.
 """
 
-import itertools
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from mpmath import mp
-
-from autograd.compiler.emit import vecmath
 
 mp.dps = 80
 DTYPES = (np.float32, np.float64)
@@ -18,14 +17,15 @@ TOLERANCE = 0.3  # relative error, in units of the dtype's epsilon
 POINTS = 120
 SLACK = 1.02  # range reduction rounds, so a remainder can lie just outside its interval
 HALF_LN2, QUARTER_PI = SLACK * mp.ln2 / 2, SLACK * mp.pi / 4
+Function = Callable[[Any], Any]  # mpmath's numbers have no type annotations
 
 
-def of_square(function):
+def of_square(function: Function) -> Function:
     return lambda z: function(mp.sqrt(z))
 
 
 # Name: (what P approximates, interval, the exact P, relative error in the result per error in P).
-POLYNOMIALS = {
+POLYNOMIALS: dict[str, tuple[str, Function, Function, Function]] = {
     "EXPM1": (
         "expm1(r) = r + r^2 P(r)",
         lambda dtype: (-HALF_LN2, HALF_LN2),
@@ -95,25 +95,26 @@ SUMS = {
 }
 
 
-def fit(interval, exact, weight, dtype):
+def fit(interval: Function, exact: Function, weight: Function, dtype: type[Any]) -> list[Any]:
     """The coefficients of P, constant term first."""
     low, high = interval(dtype)
     cosines = [mp.cospi((i + mp.mpf(0.5)) / POINTS) for i in range(POINTS)]
     points = [(low + high) / 2 + (high - low) / 2 * cosine for cosine in cosines]
     weights = [weight(x) for x in points]
     wanted = mp.matrix([w * exact(x) for x, w in zip(points, weights, strict=True)])
-    for terms in itertools.count(2):
+    for terms in range(2, POINTS):
         powers = mp.matrix(
             [[w * x**k for k in range(terms)] for x, w in zip(points, weights, strict=True)]
         )
         solution = mp.lu_solve(powers, wanted)
         if mp.norm(powers * solution - wanted, mp.inf) < TOLERANCE * float(np.finfo(dtype).eps):
             return list(solution)
+    raise ValueError("no polynomial comes within the tolerance")
 
 
-def split(number, widths):
+def split(number: Any, widths: tuple[int, ...]) -> list[Any]:
     """Parts that add up to `number`, largest first."""
-    parts = []
+    parts: list[Any] = []
     for bits in widths:
         rest = number - mp.fsum(parts)
         with mp.workprec(bits):
@@ -121,7 +122,7 @@ def split(number, widths):
     return parts
 
 
-def table(name, comment, columns):
+def table(name: str, comment: str, columns: list[list[Any]]) -> list[str]:
     lines = ["", f"# {comment}", f"{name} = {{"]
     for dtype, numbers in zip(DTYPES, columns, strict=True):
         rows = [f"        {dtype(float(number))!s}," for number in numbers]
@@ -129,17 +130,17 @@ def table(name, comment, columns):
     return [*lines, "}"]
 
 
-def main():
+def main() -> None:
     lines = [
-        '"""Written by `python -m benchmarks.coefficients`. Constant terms come first."""',
+        '"""Written by fit_coefficients.py. Constant terms come first."""',
         "",
         "from autograd.arrays import FLOAT32, FLOAT64",
     ]
-    for name, (comment, *problem) in POLYNOMIALS.items():
-        lines += table(name, comment, [fit(*problem, dtype) for dtype in DTYPES])
+    for name, (comment, interval, exact, weight) in POLYNOMIALS.items():
+        lines += table(name, comment, [fit(interval, exact, weight, dtype) for dtype in DTYPES])
     for name, (comment, number, *widths) in SUMS.items():
         lines += table(name, f"Parts of {comment}", [split(number, bits) for bits in widths])
-    Path(vecmath.__file__).with_name("coefficients.py").write_text("\n".join(lines) + "\n")
+    Path(__file__).with_name("coefficients.py").write_text("\n".join(lines) + "\n")
 
 
 if __name__ == "__main__":

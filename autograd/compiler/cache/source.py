@@ -1,4 +1,4 @@
-"""This package's own source files, which say what version of it has made an entry of the cache.
+"""The source files of `autograd`, which say what version of it has made an entry of the cache.
 
 The compiler is imported on use, so an upgrade or an edit can leave a process with code of two
 versions. The files are looked at as the package is imported, to tell.
@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import os
 
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))  # all of `autograd`
+
 
 def _files() -> list[str]:
     return sorted(
         os.path.join(folder, name)
-        for folder, _, names in os.walk(os.path.dirname(__file__))
+        for folder, _, names in os.walk(_PACKAGE)
         for name in names
         if name.endswith(".py") and name[:-3].isidentifier()  # not an editor's lock file
     )

@@ -1,0 +1,1 @@
+"""What the planner makes and the emitter reads: expressions, kernels and blueprints."""
