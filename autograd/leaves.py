@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,9 @@ from autograd.graph import Constant, Leaf
 from autograd.shapes import ShapeError, compatible
 
 _SHORT_DTYPES = ("f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8")
+
+#: While a snapshot traces: each variable whose `value` has been read, and what it first gave.
+values_read: ContextVar[dict[Variable, Array] | None] = ContextVar("values_read", default=None)
 
 
 class Placeholder(Leaf):
@@ -45,7 +49,10 @@ class Variable(Leaf):
     @property
     def value(self) -> Array:
         """A read-only snapshot. Assign to it to change the variable."""
-        return read_only(self.storage.copy())
+        value = read_only(self.storage.copy())
+        if (read := values_read.get()) is not None:
+            read.setdefault(self, value)
+        return value
 
     @value.setter
     def value(self, value: Any) -> None:

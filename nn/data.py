@@ -131,6 +131,9 @@ def _of_rows(shares: ag.Array, table: ag.Array) -> ag.Array:
 class Batches:
     """Deals out row numbers, epoch after epoch. The order does not depend on how it is asked."""
 
+    #: The losses of the steps that have been made since the history's last entry, by stretch.
+    unrecorded: tuple[ag.Array, ...] = ()
+
     def __init__(self, seed: Any) -> None:
         self.rng = np.random.default_rng(np.random.default_rng(seed).integers(2**63))
         self.rows, self.size, self.shuffle = 1, 1, False
@@ -140,6 +143,8 @@ class Batches:
         """Get ready for a fit. An epoch that was cut short goes on if nothing has changed."""
         if (rows, size, shuffle) != (self.rows, self.size, self.shuffle):
             self.rows, self.size, self.shuffle, self.pending = rows, size, shuffle, self.pending[:0]
+        if not len(self.pending):
+            self.unrecorded = ()
 
     @property
     def per_epoch(self) -> int:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from nn import signals
 from nn.data import Batches, Data
 from nn.history import Progress
 from nn.steps import Step
@@ -29,22 +30,23 @@ def array_epochs(
     bar: Progress,
 ) -> Epochs:
     """Make `steps` steps. Up to `at_once()` epochs share one stretch, and are given together."""
-    done = []
     while steps:
+        signals.release()
+        signals.hold()
         step = step_for(data, batches.size < batches.rows)
         allowed, left = min(steps, step.pace(batches.size)), batches.left_in_epoch
         whole = 1 if left < batches.per_epoch else max(1, min(allowed // left, at_once()))
         count = min(allowed, left) * whole
         batch_losses = step.run(data, batches, count)
+        batches.unrecorded += (batch_losses.reshape(whole, -1),)
         bar.advance(batch_losses)
-        done.append(batch_losses.reshape(whole, -1))
         steps -= count
         if count >= left or not steps:
-            table = np.concatenate(done, axis=1, dtype=np.float64)
+            table = np.concatenate(batches.unrecorded, axis=1, dtype=np.float64)
             sizes = np.full(table.shape[1], batches.size)
             if count >= left:
                 sizes[-1] = batches.rows - (batches.per_epoch - 1) * batches.size
-            done = []
+            batches.unrecorded = ()
             yield ((table * sizes).sum(axis=1) / sizes.sum()).tolist()
 
 
@@ -62,11 +64,14 @@ def stream_epochs(
         total, rows = 0.0, 0
         stream = itertools.islice(source() if callable(source) else source, steps)
         for position, batch in enumerate(stream):
+            signals.hold()
             data = checked(batch, position)
             batch_losses = step_for(data, False).run(data, batches, 1)
             bar.advance(batch_losses)
             total, rows = total + float(batch_losses[0]) * len(data.x), rows + len(data.x)
             steps -= 1
+            signals.release()  # the next batch may be long in coming
+        signals.hold(ctrl_c=True)
         if not rows and epoch and isinstance(source, Iterator):
             return  # it has run out before the steps have
         if not rows:

@@ -13,7 +13,8 @@ from nn.data import Data, checked_data
 from nn.layers import Dense, RadialBasis
 from nn.mapped import Converted, as_rows
 from nn.models import Sequential
-from nn.module import Module, parts
+from nn.module import Module
+from nn.parts import parts
 from nn.scoring import apply_loss
 from nn.train import Trainer
 
@@ -129,7 +130,7 @@ def grow(
 
     errors: dict[int, float] = {}
     seen = set(model.parameters().values())
-    error_to_beat, failures, best = math.inf, 0, _Snapshot(model)
+    error_to_beat, failures, best = math.inf, 0, _Remembered(model)
     while True:
         history = trainer.fit(x, y, **options)
         size = len(following.weight)
@@ -137,7 +138,7 @@ def grow(
         failures += 1
         if error < error_to_beat or history.stopped == "target_loss":
             error_to_beat = error - max(min_gain * abs(error), options["min_improvement"])
-            failures, best = 0, _Snapshot(model)
+            failures, best = 0, _Remembered(model)
         if failures == tries or size == max_units or history.stopped == "target_loss":
             break
         _widen_promisingly(trainer, layer, min(units, max_units - size), examples, rng)
@@ -165,17 +166,17 @@ def _widen_promisingly(
     model: Any = trainer.model
     rows = rng.permutation(len(examples.x))[:1000]
     x, *targets = (ag.constant(array[rows]) for array in examples.arrays)
-    before, candidates = _Snapshot(model), []
+    before, candidates = _Remembered(model), []
     for _ in range(_CANDIDATES):
         widen(model, layer, units, examples.x, rng)
         loss = apply_loss(trainer.loss, model(x, training=False), *targets)
         slopes = ag.evaluate(ag.gradients(loss, model.layers[layer + 1].weight))[-units:]
-        candidates.append((np.abs(slopes).sum(), _Snapshot(model)))
+        candidates.append((np.abs(slopes).sum(), _Remembered(model)))
         before.restore()
     max(candidates, key=lambda candidate: candidate[0])[1].restore()
 
 
-class _Snapshot:
+class _Remembered:
     """A model's variables and their values."""
 
     def __init__(self, model: Module) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import mmap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 import autograd as ag
 
 BLOCK_ENTRIES = 2**18  # few enough to stay in cache
+_PROBED_ROWS = 61
 
 
 class Converted:
@@ -56,6 +57,31 @@ def blocks(array: Rows, entries: int = BLOCK_ENTRIES) -> Iterator[tuple[int, ag.
     """`array` in runs of rows, each with the number of its first row."""
     rows = max(1, entries // max(1, math.prod(array.shape[1:])))
     return ((start, array[start : start + rows]) for start in range(0, len(array), rows))
+
+
+def in_blocks(
+    function: Callable[[ag.Array], ag.Array], x: Rows, entries: int = BLOCK_ENTRIES
+) -> ag.Array:
+    """`function(x)`, a block of rows at a time, unless a row's result depends on other rows."""
+    results = [function(block) for _, block in blocks(x, entries)]
+    if len(results) == 1:
+        return results[0]
+    if all(result.shape[1:] == results[0].shape[1:] and result.shape for result in results):
+        joined = np.concatenate(results)
+        # Rows from all over the data, in another order and number, must give what they gave.
+        count = max(2, min(_PROBED_ROWS, len(results[0]) - 1))
+        rows = np.linspace(len(x) - 1, 0, count).astype(np.int64)
+        if len(joined) == len(x) and _within_rounding(function(x[rows]), joined[rows]):
+            return joined
+    return function(np.asarray(x))
+
+
+def _within_rounding(found: ag.Array, expected: ag.Array) -> bool:
+    if found.shape != expected.shape or found.dtype.kind != "f":
+        return np.array_equal(found, expected)
+    largest = np.abs(expected, where=np.isfinite(expected), out=np.zeros_like(expected)).max(axis=0)
+    room = 1000 * np.finfo(found.dtype).eps * largest
+    return np.allclose(found, expected, rtol=0, atol=room, equal_nan=True)
 
 
 def staged(arrays: Sequence[Rows], batches: ag.Array) -> Iterator[tuple[Sequence[Rows], ag.Array]]:

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
 import autograd as ag
 from nn import checks, outputs
-from nn.mapped import BLOCK_ENTRIES, as_rows, blocks, is_mapped
+from nn.mapped import BLOCK_ENTRIES, as_rows, in_blocks, is_mapped
+from nn.parts import Holder, has_users_code, parts, state_of
 from nn.tables import Names, as_names, column_names, columns_differ
 
 
-class Module:
+class Module(Holder):
     """Subclasses keep variables and other modules in attributes, and define `forward`."""
 
     # In a slot, so that compiled code is no part of what is compared, copied or saved.
     __slots__ = ("__dict__", "__weakref__", "_predictors")
-    _predictors: tuple[Structure, dict[Any, ag.Function]]
+    _predictors: _Predictors
 
     #: The column names of the inputs and targets that the model was trained on, if they had any.
     columns: Names | None = None
@@ -74,6 +76,12 @@ class Module:
 
     def predict(self, x: Any) -> Any:
         """The output for an array of rows, computed by compiled code with dropout off."""
+        try:  # a short cut for an array like the last one
+            holds, call_again = self._predictors.latest
+        except AttributeError:
+            return self._run(x, False)
+        if holds() and (result := call_again((x,))) is not NotImplemented:
+            return result
         return self._run(x, False)
 
     def predict_proba(self, x: Any) -> Any:
@@ -96,29 +104,30 @@ class Module:
     def _run(self, x: Any, probabilities: bool) -> Any:
         if type(x) is not np.ndarray or x.size > BLOCK_ENTRIES:
             if is_mapped(x) and x.ndim > 1 and x.size > max(BLOCK_ENTRIES, x[:1].size):
-                return self._run_in_blocks(x, probabilities)
+                return in_blocks(lambda rows: self._run_whole(rows, probabilities), as_rows(x, "x"))
             self.check_columns(x)
             x = ag.as_array(x, what="x")
-        try:
-            structure, functions = self._predictors
-            function = functions[x.shape[1:], probabilities] if structure.holds() else None
-        except (AttributeError, KeyError):
-            function = None
-        return (function or self._compile(x.shape[1:], probabilities))(x)
+        return self._run_whole(x, probabilities)
 
-    def _run_in_blocks(self, x: ag.Array, probabilities: bool) -> ag.Array:
-        results = (self._run(block, probabilities) for _, block in blocks(as_rows(x, "x")))
-        return np.concatenate([*results])
+    def _run_whole(self, x: ag.Array, probabilities: bool) -> Any:
+        predictors = getattr(self, "_predictors", None)
+        if predictors is None or not predictors.snapshot.holds():
+            predictors = _Predictors(ag.Snapshot(self))
+            object.__setattr__(self, "_predictors", predictors)  # a frozen dataclass would refuse
+        key = x.shape[1:], probabilities
+        if (function := predictors.functions.get(key)) is None:
+            function = predictors.functions[key] = self._compile(predictors.snapshot, *key)
+        if not probabilities and x.size <= BLOCK_ENTRIES:
+            predictors.latest = predictors.snapshot.holds, function.call_again
+        return function(x)
 
-    def _compile(self, row_shape: tuple[int, ...], probabilities: bool) -> ag.Function:
+    def _compile(
+        self, snapshot: ag.Snapshot, row_shape: tuple[int, ...], probabilities: bool
+    ) -> ag.Function:
         x = ag.placeholder((None, *row_shape), self.dtype or "float64", "x")
-        output = self(x, training=False)
-        if probabilities:
-            output = outputs.as_probabilities(output)
-        if not (hasattr(self, "_predictors") and self._predictors[0].holds()):
-            self._predictors = Structure(self), {}
-        function = self._predictors[1][row_shape, probabilities] = ag.function([x], output)
-        return function
+        build = functools.partial(self, x, training=False)
+        output = snapshot.trace(build) if has_users_code(self) else build()
+        return ag.function([x], outputs.as_probabilities(output) if probabilities else output)
 
     def __setattr__(self, name: str, value: Any) -> None:
         is_array = isinstance(value, np.ndarray | np.number | list | float | int)
@@ -126,38 +135,16 @@ class Module:
             raise TypeError(f"{name} is a variable: assign the array to {name}.value")
         super().__setattr__(name, value)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self)
+    def __getstate__(self) -> Any:
+        return state_of(self)
 
 
-def parts(root: Any) -> Iterator[tuple[str, Any]]:
-    """Everything reached through modules, lists, tuples and dicts, once each, with its path."""
-    seen, stack = set(), [("", root)]
-    while stack:
-        path, part = stack.pop()
-        if id(part) in seen:
-            continue
-        seen.add(id(part))
-        yield path, part
-        inside = vars(part) if isinstance(part, Module) else part
-        if isinstance(inside, dict | list | tuple):
-            items = inside.items() if isinstance(inside, dict) else enumerate(inside)
-            stack += reversed([(f"{path}.{key}".removeprefix("."), item) for key, item in items])
+class _Predictors:
+    """The functions that `predict` has compiled, which serve while `snapshot` holds."""
 
+    __slots__ = ("functions", "latest", "snapshot")
+    latest: tuple[Callable[[], bool], Callable[[Any], Any]]
 
-class Structure:
-    """Tells whether any attribute, list or dict under `root` has changed since this was made.
-
-    Containers compare their items by identity first, so asking is one short loop in C.
-    """
-
-    def __init__(self, root: Any) -> None:
-        found = [vars(part) if isinstance(part, Module) else part for _, part in parts(root)]
-        self._containers = [part for part in found if isinstance(part, dict | list)]
-        self._copies = [container.copy() for container in self._containers]
-
-    def holds(self) -> bool:
-        try:
-            return self._containers == self._copies
-        except (TypeError, ValueError):  # a node or an array was replaced: `==` has no one answer
-            return False
+    def __init__(self, snapshot: ag.Snapshot) -> None:
+        self.snapshot = snapshot
+        self.functions: dict[Any, ag.Function] = {}

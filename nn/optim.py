@@ -268,13 +268,13 @@ class Adam(Optimizer):
         slots = {variable: self.state.setdefault(variable, {}) for variable in variables}
         joining = [own for own in slots.values() if "ages" not in own]
         # A saved file may give an age as a scalar.
-        start = [own.pop("age").value if "age" in own else 0 for own in joining]
+        start = [own.pop("age").storage if "age" in own else 0 for own in joining]
         ages = ag.variable(start, "int64", "ages", trainable=False)
         for place, own in enumerate(joining):
             own["ages"], own["place"] = ages, ag.variable(place, "int64", trainable=False)
         groups: dict[ag.Variable, dict[ag.Variable, int]] = {}
         for variable, own in slots.items():
-            groups.setdefault(own["ages"], {})[variable] = int(own["place"].value)
+            groups.setdefault(own["ages"], {})[variable] = int(own["place"].storage)
         return groups
 
     def _corrected(self, age: ag.Node) -> tuple[ag.Node, ag.Node]:

@@ -10,7 +10,7 @@ import numpy as np
 import autograd as ag
 from nn import checks, losses, outputs
 from nn.data import Data
-from nn.mapped import Rows, blocks, is_mapped
+from nn.mapped import BLOCK_ENTRIES, Rows, blocks, in_blocks, is_mapped
 from nn.metrics import accuracy
 from nn.mixture import mixture_nll
 from nn.module import Module
@@ -42,7 +42,7 @@ def named_metrics(metrics: Any) -> dict[str, Loss]:
     """Name to function, from one metric, a list of them or a mapping."""
     if not isinstance(metrics, Mapping):
         listed = [metrics] if isinstance(metrics, str) or callable(metrics) else list(metrics or ())
-        metrics = {_name_of(metric): metric for metric in listed}
+        metrics = {name_of(metric): metric for metric in listed}
         if len(metrics) < len(listed):
             raise ValueError("two metrics have the same name: pass a dict from names to metrics")
     if "loss" in metrics:
@@ -50,7 +50,7 @@ def named_metrics(metrics: Any) -> dict[str, Loss]:
     return {name: named_loss(metric, METRICS, "metric") for name, metric in metrics.items()}
 
 
-def _name_of(metric: Any) -> str:
+def name_of(metric: Any) -> str:
     return str(getattr(getattr(metric, "func", metric), "__name__", metric))
 
 
@@ -66,7 +66,7 @@ def apply_loss(loss: Loss, output: ag.Node, y: ag.Node, weights: ag.Node | None 
     options = {} if weights is None else {"weights": ag.cast(weights, output.dtype)}
     result = loss(output, y, **options)
     if not isinstance(result, ag.Node) or result.shape:
-        raise TypeError(f"{_name_of(loss)} must return a scalar node, not {result!r:.200}")
+        raise TypeError(f"{name_of(loss)} must return a scalar node, not {result!r:.200}")
     return result
 
 
@@ -78,10 +78,16 @@ class Scorer:
     """
 
     def __init__(
-        self, model: Module, scores: Mapping[str, Loss], data: Data, retraining: bool = False
+        self,
+        model: Module,
+        scores: Mapping[str, Loss],
+        data: Data,
+        retraining: bool,
+        trace: Callable[[Callable[[], Any]], Any],
     ) -> None:
+        """`trace(build)` runs the parts that call the user's code."""
         x, *targets = placeholders(data)
-        like = model(x, training=False)
+        like = trace(lambda: model(x, training=False))
         kind, logits, certain = outputs.read(like)
         fed = ag.placeholder(like.shape, like.dtype, "output")
         output: ag.Node = fed
@@ -90,23 +96,22 @@ class Scorer:
             self._predict, output = ag.function([x], logits), outputs.FROM_LOGITS[kind](fed)
         elif certain:
             outputs.note_maker(fed, self, given=kind)
-        loss = apply_loss(scores["loss"], output, *targets)
+        loss = trace(lambda: apply_loss(scores["loss"], output, *targets))
         if not certain and len(scores) > 1:
             taught = LossGraph(loss).kind_of(fed) if kind is None or retraining else kind
             outputs.note_maker(fed, self, given=None, trained=taught)
         self._scores = scores
-        nodes = {
-            name: loss if name == "loss" else apply_loss(score, output, *targets)
-            for name, score in scores.items()
-        }
+        metrics = {name: score for name, score in scores.items() if name != "loss"}
+        nodes = {"loss": loss} | trace(
+            lambda: {name: apply_loss(score, output, *targets) for name, score in metrics.items()}
+        )
         self._function = ag.function([fed, *targets], nodes)
         self._checks = ag.function(targets[:1], _checks_of(targets[0], nodes), backend="numpy")
 
     def outputs(self, x: Rows) -> ag.Array:
         """What the scores are computed from."""
         in_memory = isinstance(x, np.ndarray) and not is_mapped(x)
-        runs = blocks(x, 2**22) if in_memory else blocks(x)
-        return np.concatenate([self._predict(block) for _, block in runs])
+        return in_blocks(self._predict, x, 2**22 if in_memory else BLOCK_ENTRIES)
 
     def __call__(self, outputs: ag.Array, *targets: ag.Array) -> dict[str, float]:
         """`targets` are y, and the weights if the data has any."""

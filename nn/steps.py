@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 import autograd as ag
+from nn import signals
 from nn.data import Batches, Data
 from nn.mapped import Rows, staged
 
@@ -76,9 +77,11 @@ class Step:
         _copy(self._state, self._before)
         try:
             losses = self._scan(data.arrays, batches, steps)
-            finite = all(np.isfinite(array).all() for array in (losses, *self._floats))
+            signals.hold(ctrl_c=True)  # from here the steps may stand, and must then be recorded
+            finite = all(map(_is_finite, (losses, *self._floats)))
         finally:
             if not finite:
+                signals.hold(ctrl_c=True)
                 batches.place = place
                 _copy(self._before, self._state)
         return losses if finite else None
@@ -94,6 +97,10 @@ class Step:
             for fed, rows in staged(arrays, dealt)
         ]
         return np.concatenate(losses)
+
+
+def _is_finite(array: ag.Array) -> bool:
+    return bool(np.count_nonzero(np.isfinite(array)) == array.size)  # `all` is slow to start
 
 
 def _copy(sources: list[ag.Array], destinations: list[ag.Array]) -> None:

@@ -16,8 +16,10 @@ from nn.data import Batches
 from nn.encoding import Standardize
 from nn.history import History
 from nn.models import MLP, Sequential
-from nn.module import Module, parts
+from nn.module import Module
+from nn.parts import parts
 from nn.scoring import METRICS
+from nn.stopping import Stopping
 from nn.train import Trainer
 
 Path: TypeAlias = str | os.PathLike[str]
@@ -30,7 +32,7 @@ _NAMED: list[Any] = [
     *(Module, Sequential, MLP, Standardize, activations.PReLU, activations.Maxout),
     *(layers.Dense, layers.Dropout, layers.LayerNorm, layers.RadialBasis),
     *(optim.Optimizer, optim.SGD, optim.Adagrad, optim.RMSProp, optim.Adadelta),
-    *(optim.Adam, optim.AdamW, Trainer, Batches, History),
+    *(optim.Adam, optim.AdamW, Trainer, Batches, History, Stopping),
     *(schedules.Schedule, schedules.FunctionSchedule, schedules.CompoundDecay),
     *(schedules.InverseTimeDecay, schedules.ExponentialDecay, schedules.CosineDecay),
     *(activations.linear, activations.leaky_relu, activations.hard_tanh),

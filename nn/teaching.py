@@ -9,8 +9,9 @@ from typing import Any
 
 import autograd as ag
 from nn import outputs
-from nn.module import Module, parts
+from nn.module import Module
 from nn.outputs import COPIES, keeps_rows, makers_of, plain_form
+from nn.parts import parts
 
 
 class LossGraph:
@@ -67,6 +68,8 @@ class LossGraph:
 
     def _takes_labels(self, output: ag.Node) -> bool:
         """Whether the loss has sigmoid(z), or is the logistic loss in a usual spelling."""
+        if self._takes_negated_labels(output):
+            return False
         plus, minus, times_target = (set[str]() for _ in range(3))
         pending = [(output, plus)]
         for start, ops in pending:
@@ -84,6 +87,18 @@ class LossGraph:
         # One softplus alone may only keep a predicted number positive.
         logistic = "Softplus" in plus and ("Softplus" in minus or "times the target" in plus)
         return "Sigmoid" in plus or logistic or bool({"Softplus", "Sigmoid"} & times_target)
+
+    def _takes_negated_labels(self, output: ag.Node) -> bool:
+        """Whether it is -z, and not z, that goes into both softplus(x) and softplus(-x)."""
+
+        def users(node: ag.Node, *ops: type[ag.Op]) -> list[ag.Node]:
+            return [user for _, user in self._uses(node, _is_view) if isinstance(user.op, ops)]
+
+        return not users(output, ag.Softplus, ag.Sigmoid) and any(
+            users(once, ag.Softplus) and users(twice, ag.Softplus)
+            for once in users(output, ag.Negative)
+            for twice in users(once, ag.Negative)
+        )
 
     def _takes_numbers(self, output: ag.Node) -> bool:
         """Whether the loss subtracts the output from the target as it was given, or the reverse."""

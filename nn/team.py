@@ -123,7 +123,8 @@ class Ranks(Team):
         """`batches` deals places in the epoch, alike on all ranks. Each maps them to its rows."""
         self.shards, self.shuffle = self.gather(rows), shuffle
         super().arrange(batches, sum(self.shards), size, shuffle=False)
-        batches.place = self.communicator.bcast(batches.place)
+        progress = self.communicator.bcast((batches.place, batches.unrecorded))
+        batches.place, batches.unrecorded = progress
 
 
 def team_of(communicator: Any) -> Team:

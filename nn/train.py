@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 
 import autograd as ag
-from nn import checks, losses, teaching
+from nn import checks, losses, signals, teaching
+from nn.compiled import Compiled
 from nn.data import Batches, Data, checked_data
-from nn.epochs import UNLIMITED, array_epochs, check_stream, stream_epochs
+from nn.epochs import UNLIMITED, Epochs, array_epochs, check_stream, stream_epochs
 from nn.history import History, Progress
-from nn.module import Module, Structure
+from nn.layers import Dropout
+from nn.module import Module
 from nn.optim import Adam, Optimizer, trainable_variables, vanished
-from nn.scoring import Loss, Scorer, apply_loss, named_loss, named_metrics, placeholders
+from nn.parts import parts, state_of
+from nn.scoring import Loss, Scorer, apply_loss, name_of, named_loss, named_metrics, placeholders
 from nn.steps import Step
-from nn.stopping import Stopping
+from nn.stopping import MOST_EPOCHS, Stopping, sketch
 from nn.tables import column_names, is_numbered
 from nn.team import Ranks, Team, team_of
 
@@ -29,7 +32,7 @@ _MOST_SCORERS = 16  # a metric that is made anew for each call would otherwise b
 def _as_a_team(method: Method) -> Method:
     @functools.wraps(method)
     def together(trainer: Trainer, *arguments: Any, **options: Any) -> Any:
-        with trainer._team.together():
+        with trainer._team.together(), signals.Deferring():
             return method(trainer, *arguments, **options)
 
     return cast(Method, together)
@@ -45,8 +48,10 @@ class Trainer:
 
     # In slots, so that compiled code and the communicator are no part of what is copied or saved.
     __slots__ = ("__dict__", "__weakref__", "_compiled", "_joined")
-    _compiled: _Compiled
+    _compiled: Compiled
     _step_class: ClassVar[type[Step]] = Step
+    #: The rules of a fit that has not ended, with its best weights and its count of epochs.
+    stopping: Stopping | None = None
 
     def __init__(
         self,
@@ -92,8 +97,7 @@ class Trainer:
     @communicator.setter
     def communicator(self, communicator: Any) -> None:
         self._joined = team_of(communicator)
-        with contextlib.suppress(AttributeError):
-            del self._compiled
+        self._compiled = Compiled()
 
     @property
     def rank(self) -> int:
@@ -142,23 +146,26 @@ class Trainer:
     ) -> History:
         """Train on arrays `x` and `y`, or on an iterable `x` of (x, y) or (x, y, weights) batches.
 
-        It runs for `epochs` or `steps`, whichever ends first, and for one epoch if given neither.
+        It runs for `epochs` or `steps`, whichever ends first. Given neither, it runs for one epoch,
+        or with `target_loss` or `patience` until that rule is met, for at most 100,000 epochs.
         A `batch_size` of None is the whole data set. `validation` is (x, y) or (x, y, weights),
         scored after each epoch by the loss and `metrics`. Training ends early when an epoch's loss
         is under `target_loss`, after `patience` epochs that gain no more than `min_improvement`,
         or when `callback(trainer, history)` returns True. With `patience`, the best weights are
         kept. A second call continues the first, and returns the history of its own epochs.
         """
-        if epochs is None:
-            epochs = 1 if steps is None else UNLIMITED
-        epochs = checks.count(epochs, "epochs", least=0)
+        stopping = Stopping(target_loss, patience, min_improvement)
+        open_ended = epochs is None and steps is None and stopping.has_rules
+        if epochs is None and steps is None:
+            epochs = MOST_EPOCHS if open_ended and not isinstance(x, Iterator) else 1
+        epochs = UNLIMITED if epochs is None else checks.count(epochs, "epochs", least=0)
         steps = UNLIMITED if steps is None else checks.count(steps, "steps", least=0)
-        stopping = Stopping(self._learned, target_loss, patience, min_improvement)
         metrics = named_metrics(metrics)
         if callback is not None and not callable(callback):
             raise TypeError(f"callback must be a function, not {callback!r:.80}")
         watched = validation is not None or callback is not None or stopping.has_rules
-        team, parameters = self._team, self.model.parameters().values()
+        team = self._team
+        parameters = [*self.model.parameters().values()] if team.size > 1 else []
         if y is None and team.size > 1:
             raise TypeError("with a communicator, fit takes this rank's shard as arrays x and y")
         team.agree(
@@ -175,42 +182,86 @@ class Trainer:
         )
         team.follow_leader(parameters)
 
+        self._refresh()
+        data, one_step_epochs = None, False
         if y is None:
             total = check_stream(x, epochs, steps, sample_weights)
         else:
             data = self._training_data(x, y, sample_weights, class_weights)
+        held_out = self._held_out(validation, metrics)
+        signals.hold()
+        if data is None:
+            self._compiled.settle(self._watch)
+        else:
             size = None if batch_size is None else checks.count(batch_size, "batch_size")
             team.arrange(self.batches, len(data.y), size, bool(shuffle))
             first, later = self.batches.left_in_epoch, self.batches.per_epoch
             total = min(steps, max(0, first + (epochs - 1) * later))
-            if total and later == 1 and validation is None:
-                self._step(data, False)  # building it finds the loss's variables
-                stopping.credit_earlier_weights()
-        held_out = self._held_out(validation, metrics)
+            one_step_epochs = bool(total) and later == 1
+        if stopping.has_rules:
+            subject = [name_of(self.loss), team.gather(sketch(held_out or data))]
+            stopping = stopping.continuing(self.stopping, subject)
+            stopping.follow(self._learned)
+            team.agree({"the fit that they go on with": (stopping.best_loss, stopping.waited)})
+        self.stopping, stopping.earlier_weights = stopping if stopping.has_rules else None, None
+        if data is not None and one_step_epochs and held_out is None:
+            self._step(data, False)  # building it finds the loss's variables
+            stopping.credit_earlier_weights(self._learned)
 
-        history = History()
-        with contextlib.closing(Progress(progress and team.rank == 0, total)) as bar:
-            if y is None:
+        shown = progress and team.rank == 0
+        with contextlib.closing(Progress(shown, None if open_ended else total)) as bar:
+            if data is None:
                 checked = functools.partial(self._streamed_batch, class_weights)
                 source = stream_epochs(self._step, self.batches, x, checked, epochs, steps, bar)
             else:
                 at_once = functools.partial(self._epochs_at_once, watched)
                 source = array_epochs(self._step, self.batches, data, total or 0, at_once, bar)
-            for means in source:
-                scores = {} if held_out is None else self._scores(held_out, metrics, team)
+            history = self._run_epochs(source, held_out, metrics, stopping, callback)
+        history.stopped = history.stopped or ("steps" if bar.steps == steps else "epochs")
+        signals.hold(ctrl_c=True)
+        stopping.restore_best()
+        self.stopping = None
+        return history
+
+    def _run_epochs(
+        self,
+        source: Epochs,
+        held_out: Data | None,
+        metrics: Mapping[str, Loss],
+        stopping: Stopping,
+        callback: Callable[[Trainer, History], Any] | None,
+    ) -> History:
+        """Score, record and judge the epochs as they end."""
+        history, team = History(), self._team
+        signals.release()
+        for means in () if stopping.met else source:
+            scores: dict[str, float] = {}
+            try:
+                if held_out is not None:
+                    scores = self._scores(held_out, metrics, team)
+            finally:  # the weights have moved, even if a metric fails
                 history.record(means, scores)
                 self.history.record(means, scores)
-                history.stopped = stopping.reason(history)
-                if callback is not None and any(team.gather(_is_true(callback(self, history)))):
-                    history.stopped = history.stopped or "callback"
-                if history.stopped:
-                    break
-        history.stopped = history.stopped or ("steps" if bar.steps == steps else "epochs")
-        stopping.restore_best()
+            stopping.note_epoch(self.history, held_out is not None, self._learned)
+            stopping.mark_best(history, self.history)
+            history.stopped = stopping.met
+            if callback is not None:
+                signals.hold()  # what it changes belongs to this epoch
+                compiled = self._compiled
+                if any(team.gather(_is_true(callback(self, history)))):
+                    stopping.met = stopping.met or "callback"
+                self._refresh()
+                if self._compiled is not compiled:
+                    stopping.follow(self._learned)
+            signals.release()
+            if stopping.met:
+                break
+        history.stopped = stopping.met
         return history
 
     def evaluate(self, x: Any, y: Any, metrics: Any = (), weights: Any = None) -> dict[str, float]:
         """The "loss" and each of `metrics` on this data, with dropout off."""
+        self._refresh()
         data = checked_data(self.model, x, y, weights)
         if data.weights is not None:
             mean = _mean_weight(data.weights, Team())
@@ -227,7 +278,7 @@ class Trainer:
             loss = loss * ag.cast(ag.mean(weights), loss.dtype)
         penalised = loss
         for name, penalty in [("l1", losses.l1_penalty), ("l2", losses.l2_penalty)]:
-            if self.strengths[name].value:
+            if self.strengths[name].storage:  # `value` would ask for a new graph at each change
                 size = penalty(self.model)
                 penalised = penalised + ag.cast(self.strengths[name], size.dtype) * size
         return penalised, loss
@@ -237,16 +288,16 @@ class Trainer:
         variables = trainable_variables(objective)
         gradients = ag.gradients(objective, variables)
         updates = self.optimizer.apply(dict(zip(variables, gradients, strict=True)))
-        if self.l2:
+        if self.strengths["l2"].storage:
             updates |= {variable: vanished(updates[variable]) for variable in variables}
         return updates
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self)
+    def __getstate__(self) -> Any:
+        return state_of(self)
 
     def _learned(self) -> list[ag.Variable]:
         """The model's parameters, and whatever else the steps train: the loss may have its own."""
-        others = [variable for variable in self._cache().variables if variable.trainable]
+        others = [variable for variable in self._compiled.variables if variable.trainable]
         return [*dict.fromkeys([*self.model.parameters().values(), *others])]
 
     def _epochs_at_once(self, watched: bool) -> int:
@@ -264,16 +315,24 @@ class Trainer:
         return data
 
     def _streamed_batch(self, class_weights: Any, batch: Any, position: int) -> Data:
+        if not position:  # the source's own code has run, as a callback's does
+            self._refresh()
         data = self._checked_tuple(batch, f"batch {position}", class_weights)
         self._note_columns(*batch[:2])
         return data
 
     def _note_columns(self, x: Any, y: Any) -> None:
         model = self.model
-        if (names := column_names(x)) and is_numbered(model.columns or ()):
-            vars(model)["columns"] = names
-        if (names := column_names(y)) and not (is_numbered(names) and model.target_columns):
-            vars(model)["target_columns"] = names
+        names = column_names(x)
+        if names and names != model.columns and is_numbered(model.columns or ()):
+            self._note(columns=names)
+        names, known = column_names(y), model.target_columns
+        if names and names != known and not (is_numbered(names) and known):
+            self._note(target_columns=names)
+
+    def _note(self, **attributes: Any) -> None:
+        self._compiled.begin_building()
+        vars(self.model).update(attributes)
 
     def _held_out(self, validation: Any, metrics: Mapping[str, Loss]) -> Data | None:
         if validation is None:
@@ -297,19 +356,48 @@ class Trainer:
 
     # Compiled code
 
-    def _cache(self) -> _Compiled:
-        if not (hasattr(self, "_compiled") and self._compiled.structure.holds()):
-            self._compiled = _Compiled(self)
-        return self._compiled
+    def _refresh(self) -> None:
+        """Drop the compiled code if what it was traced from has changed."""
+        if not (hasattr(self, "_compiled") and self._compiled.holds()):
+            self._compiled = Compiled()
+
+    def _watch(self) -> ag.Snapshot:
+        """All that the graphs are built from."""
+        return ag.Snapshot(
+            self,
+            *self._code(),
+            names=["objective", "updates", "streams"],
+            records=["history", "batches", "stopping"],
+        )
+
+    def _code(self) -> list[Any]:
+        """What a build calls."""
+        optimizer = self.optimizer
+        schedule = getattr(optimizer.schedule, "function", optimizer.schedule)
+        return [self.model, self.loss, self.objective, self.updates, optimizer, schedule]
 
     def _step(self, data: Data, gather: bool) -> Step:
-        cache = self._cache()
-        step = cache.steps.get(self._step_key(data, gather))
+        compiled = self._compiled
+        step = compiled.steps.get(self._step_key(data, gather))
         if step is None:
-            step = self._build_step(data, gather)
-            cache.steps[self._step_key(data, gather)] = step
-            cache.watch(self)  # the optimiser has made its state
+            compiled.begin_building()
+            with self._sparing_seeds():
+                step = self._build_step(data, gather)
+            compiled.steps[self._step_key(data, gather)] = step
+        compiled.settle(self._watch)
         return step
+
+    @contextlib.contextmanager
+    def _sparing_seeds(self) -> Iterator[None]:
+        """Give dropout layers their seeds back, unless the trainer has kept streams from them."""
+        layers = [part for _, part in parts(self.model) if isinstance(part, Dropout) and part.rate]
+        states, streams = [layer.rng.bit_generator.state for layer in layers], len(self.streams)
+        try:
+            yield
+        finally:
+            for layer, state in zip(layers, states, strict=True):
+                if len(self.streams) == streams:
+                    layer.rng.bit_generator.state = state
 
     def _step_key(self, data: Data, gather: bool) -> Any:
         trainable = tuple([variable.trainable for variable in self._compiled.variables])
@@ -320,17 +408,22 @@ class Trainer:
         inputs = placeholders(data)
         rows = ag.placeholder((None,), "int64", "rows") if gather else None
         batch = [whole if rows is None else whole[rows] for whole in inputs]
-        objective, loss = self.objective(*batch)
+        trace = self._compiled.tracer([type(self), *self._code()], self._watch)
+        objective, loss = trace(lambda: self.objective(*batch))
         teaching.teach(objective, trainable_variables(objective))
         objective, loss = self._with_own_streams((objective, loss))
         used = [node for node in ag.topological_order(objective) if isinstance(node, ag.Variable)]
         self._compiled.variables |= dict.fromkeys(used)
         team, counter = self._team, self.optimizer.steps
+
+        def updates_for(objective: ag.Node) -> Any:
+            return trace(lambda: self.updates(objective))
+
         if isinstance(team, Ranks):
             from nn.shared_step import SharedStep  # it imports mpi4py
 
-            return SharedStep(team, inputs, rows, objective, loss, self.updates, counter)
-        updates = self.updates(objective)
+            return SharedStep(team, inputs, rows, objective, loss, updates_for, counter)
+        updates = updates_for(objective)
         function = ag.function(inputs if rows is None else [*inputs, rows], loss, updates)
         return self._step_class(function, rows, [*updates, *self.streams], counter)
 
@@ -341,34 +434,26 @@ class Trainer:
         return ag.substitute(nodes, dict(zip(found, self.streams, strict=False)))
 
     def _scorer(self, data: Data, metrics: Mapping[str, Loss], retraining: bool = False) -> Scorer:
-        scorers = self._cache().scorers
+        compiled = self._compiled
         named = tuple([(name, id(metric)) for name, metric in metrics.items()])
         key = data.signature, named, retraining or self.model.trained_kind
-        if key not in scorers:
-            if len(scorers) >= _MOST_SCORERS:
-                scorers.clear()
-            scorers[key] = Scorer(self.model, {"loss": self.loss, **metrics}, data, retraining)
-        return scorers[key]
+        scorer, snapshot = compiled.scorers.get(key, (None, None))
+        if scorer is None or not (snapshot is None or snapshot.holds()):
+            if len(compiled.scorers) >= _MOST_SCORERS:
+                compiled.scorers.clear()
+            compiled.begin_building()
+            code = [self.model, self.loss, *metrics.values()]
+            trace = compiled.tracer(code, lambda: ag.Snapshot(*code))
+            scorer = Scorer(self.model, {"loss": self.loss, **metrics}, data, retraining, trace)
+            compiled.scorers[key] = scorer, ag.Snapshot(*metrics.values()) if metrics else None
+        return scorer
 
     def _scores(self, data: Data, metrics: Mapping[str, Loss], team: Team) -> dict[str, float]:
         scorer = self._scorer(data, metrics)
+        self._compiled.settle(self._watch)
         own = [scorer.outputs(data.x), *map(np.asarray, data.arrays[1:])]
         scores = scorer(*map(np.concatenate, zip(*team.gather(own), strict=True)))
         return team.gather(scores)[0]  # unlike processors round unlike, and all must stop together
-
-
-class _Compiled:
-    """A trainer's compiled functions, for as long as its model, loss and optimiser stay as is."""
-
-    def __init__(self, trainer: Trainer) -> None:
-        self.steps: dict[Any, Step] = {}
-        self.scorers: dict[Any, Scorer] = {}
-        #: What the steps read, the loss's own variables too. Any of them may be frozen or thawed.
-        self.variables: dict[ag.Variable, None] = {}
-        self.watch(trainer)
-
-    def watch(self, trainer: Trainer) -> None:
-        self.structure = Structure([vars(trainer), vars(trainer.optimizer)])
 
 
 def _mean_weight(weights: ag.Array, team: Team, of: str = "") -> float:

@@ -454,7 +454,7 @@ def test_a_snapshot_holds_until_the_change(name):
     f, change = CASES[name]()
     f(X)
     snapshot = ag.Snapshot(f)
-    f(X)
+    snapshot.trace(lambda: f(X))
     assert snapshot.holds()
     change()
     assert not snapshot.holds()

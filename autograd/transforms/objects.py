@@ -54,12 +54,15 @@ def is_special(name: str, value: Any, compared: bool) -> bool:
 
 
 def instance_dict(value: Any) -> Mapping[str, Any]:
-    if isinstance(value, threading.local):  # which has one for each thread
-        return dict(vars(value))
+    """A copy of the attributes. Those of a `threading.local` are this thread's."""
+    return dict(vars(value) if isinstance(value, threading.local) else own_dict(value) or {})
+
+
+def own_dict(value: Any) -> Any:
     try:
-        return dict(object.__getattribute__(value, "__dict__"))
+        return object.__getattribute__(value, "__dict__")
     except (AttributeError, TypeError):
-        return {}
+        return None
 
 
 def slots_of(kind: type) -> dict[str, Any]:
@@ -85,5 +88,5 @@ def is_direct(kind: type, name: str) -> bool:
         name.isidentifier()
         and not keyword.iskeyword(name)
         and not inspect.isfunction(kind.__getattribute__)
-        and not any(inspect.isdatadescriptor(vars(base).get(name)) for base in kind.__mro__)
+        and not any(inspect.isdatadescriptor(x[name]) for x in map(vars, kind.__mro__) if name in x)
     )

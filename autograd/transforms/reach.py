@@ -11,7 +11,7 @@ import random
 import sys
 import types
 import weakref
-from collections.abc import Collection, Iterable, Iterator, KeysView, ValuesView
+from collections.abc import Iterable, Iterator, KeysView, Sequence, ValuesView
 from contextvars import ContextVar
 from typing import Any
 
@@ -30,6 +30,7 @@ from autograd.transforms.objects import (
     instance_dict,
     is_direct,
     is_special,
+    own_dict,
     slots_of,
     unwrapped,
 )
@@ -57,12 +58,13 @@ class Reach:
     than to learn which attributes they name, and those count only for its kind of object.
     """
 
-    def __init__(self, roots: Collection[Any], names: Iterable[str]) -> None:
+    def __init__(self, roots: Sequence[Any], names: Iterable[str], records: Iterable[str]) -> None:
         self.conditions = Conditions()
         self.generators: list[Any] = []
         self.attributes = set(names)  # that the user's code reads
         self.globals: set[str] = set()  # likewise
         self._appended: set[str] = set()
+        self._records = {(id(root), name) for root in roots[:1] for name in records}
         self._library_attributes: set[str] = set()
         self._classes: set[type] = set()
         self._constructed: set[type] = set()  # those that the code could call
@@ -71,6 +73,7 @@ class Reach:
         self._own_packages = {
             package_of(module_of(unwrapped(root))) for root in roots if callable(root)
         }
+        self._slots_of = functools.cache(slots_of)  # for this walk only: a class can change
         self._seen: dict[int, Any] = {}
         self._nodes: list[Node] = []
         self._holders: list[tuple[Any, set[str]]] = []  # each with the attributes dealt with
@@ -96,14 +99,14 @@ class Reach:
     def _is_users(self, module: str) -> bool:
         return is_users(module, self._own_packages)
 
-    def _watch(self, expression: str, value: Any) -> None:
+    def _watch(self, expression: str, value: Any, within: Any = None) -> None:
         if isinstance(value, types.ModuleType) and not self._is_users(value.__name__):
             self._pending.append(value)  # a function that names only `np` must cost nothing
             return
         if _Leftover.is_one(value):
             self.conditions.add(f"{self.conditions.name(_Leftover(value).matches)}({expression})")
             return
-        self.conditions.stays(expression, value)
+        self.conditions.stays(expression, value, within)
         if isinstance(value, types.FunctionType) and self._is_users(module_of(value)):
             # A notebook's autoreload gives functions new code in place.
             self.conditions.stays(f"{self.conditions.name(value)}.__code__", value.__code__)
@@ -233,17 +236,20 @@ class Reach:
     def _is_named(self, name: str, value: Any, by_library: bool) -> bool:
         if name in self.attributes or (by_library and name in self._library_attributes):
             return True
-        if _calls(self._appended, name, value):
+        if self._appended and _calls(self._appended, name, value):
             return True
         return self._any_attribute and not name.startswith("__")
 
     def _read_attributes(self, holder: Any, done: set[str]) -> None:
         if isinstance(holder, type):
             return self._read_class_attributes(holder, done)
-        kind, by_library = type(holder), has_library_base(type(holder))
-        stored, slots = instance_dict(holder), slots_of(kind)
+        kind: Any = type(holder)
+        by_library = has_library_base(type(holder))
+        stored, slots = instance_dict(holder), self._slots_of(kind)
         for name in [*stored, *slots]:
             if name in done or not isinstance(name, str):
+                continue
+            if (id(holder), name) in self._records and name not in self.attributes:
                 continue
             if name not in stored and package_of(module_of(slots[name].__objclass__)) == "nn":
                 # The functions that `predict` has compiled. They are no input, but give numbers.
@@ -259,7 +265,7 @@ class Reach:
             if not (self._is_named(name, value, by_library) or found_anyway):
                 continue
             done.add(name)
-            owner = self.conditions.name(holder)
+            owner, within = self.conditions.name(holder), own_dict(holder)
             if name not in stored:
                 read = functools.partial(in_slot, slots[name], holder)
                 direct = value is not EMPTY_SLOT and getattr(kind, name) is slots[name]
@@ -267,27 +273,33 @@ class Reach:
                     f"{owner}.{name}" if direct else f"{self.conditions.name(read)}()", value
                 )
             elif isinstance(value, _GENERATORS) and _seeds_streams(kind, name):
-                self.conditions.stays(f"{owner}.{name}", value)
+                self.conditions.stays(f"{owner}.{name}", value, within)
             elif is_direct(kind, name):
-                self._watch(f"{owner}.{name}", value)
+                self._watch(f"{owner}.{name}", value, within)
             else:
-                self._watch(f"{owner}.__dict__[{name!r}]", value)
+                self._watch(f"{owner}.__dict__[{name!r}]", value, within)
 
-    def _read_class_attributes(self, kind: type, done: set[str]) -> None:
+    def _read_class_attributes(self, kind: Any, done: set[str]) -> None:
         users, by_library = self._is_users(module_of(kind)), has_library_base(kind)
+        if not users:  # its methods are not watched: they only name attributes
+            for name, (value, attributes) in _methods_of(kind).items():
+                if name not in done and self._is_called(kind, name, value, by_library):
+                    done.add(name)
+                    self._library_attributes |= attributes
+            return
         for name, value in [*vars(kind).items()]:
-            called_anyway = (
-                is_special(name, value, self._compares)
-                or (name in _CONSTRUCTORS and kind in self._constructed)
-                or (name in _RULES_OF_AN_OP and issubclass(kind, Op))
-            )
-            if name in done or not (called_anyway or self._is_named(name, value, by_library)):
-                continue
-            done.add(name)
-            if users:
+            if name not in done and self._is_called(kind, name, value, by_library):
+                done.add(name)
                 self._watch(f"{self.conditions.name(vars(kind))}[{name!r}]", value)
-            elif code := code_of(value):
-                self._library_attributes |= reads_of(code).attributes
+
+    def _is_called(self, kind: type, name: str, value: Any, by_library: bool) -> bool:
+        if name[:2] == "__" and (
+            is_special(name, value, self._compares)
+            or (name in _CONSTRUCTORS and kind in self._constructed)
+        ):
+            return True
+        is_rule = name in _RULES_OF_AN_OP and issubclass(kind, Op)
+        return is_rule or self._is_named(name, value, by_library)
 
     def _forbid_new_attributes(self, holder: Any, done: set[str]) -> None:
         """A new attribute matters if it hides an inherited one, or if code found it missing."""
@@ -298,8 +310,9 @@ class Reach:
         stored = vars(holder) if is_class else object.__getattribute__(holder, "__dict__")
         name, now = self.conditions.name, self.conditions.name(stored)
         if self._any_attribute or has_library_base(kind):
-            others = [f" and {name(key)} in {now}" for key in stored if key not in done]
-            self.conditions.add(f"len({now}) == {len(stored)}" + "".join(others) * (not is_class))
+            for key in () if is_class else [key for key in stored if key not in done]:
+                self.conditions.add(f"{name(key)} in {now}")
+            self.conditions.length_stays(stored)
             return
         absent = self.attributes - stored.keys()
         if not (self._probes or hasattr(kind, "__getattr__")):
@@ -322,6 +335,13 @@ class Reach:
                 self.conditions.stays(f"{self.conditions.name(node)}.trainable", node.trainable)
                 if self._variable_values:
                     self.conditions.contents_stay(node.storage)
+
+
+@functools.lru_cache(256)
+def _methods_of(kind: Any) -> dict[str, tuple[Any, set[str]]]:
+    """A library class's methods, each with the attributes that it names."""
+    codes = {name: (value, code_of(value)) for name, value in vars(kind).items()}
+    return {name: (x, reads_of(code).attributes) for name, (x, code) in codes.items() if code}
 
 
 def _calls(appended: set[str], name: str, value: Any) -> bool:
@@ -361,7 +381,8 @@ class _Leftover:
         return new is self._node
 
 
-def _seeds_streams(kind: type, name: str) -> bool:
+@functools.lru_cache(256)
+def _seeds_streams(kind: Any, name: str) -> bool:
     """Whether a layer of `nn` owns this generator. Those draw nothing but seeds for streams."""
     methods = [
         value

@@ -33,7 +33,7 @@ class Reads:
     any_attribute: bool = False
     probes: bool = False  # whether it could carry on after finding an attribute missing
     compares: bool = False  # two objects, neither of them a constant
-    variable_values: bool = False  # as numbers, at the time of the trace
+    variable_values: bool = False  # as numbers, in ways that `Variable.value` does not see
 
 
 @functools.lru_cache(maxsize=4096)
@@ -68,7 +68,7 @@ def reads_of(code: CodeType) -> Reads:
                 reads.cells.add(name)
             elif not (of_self and name in assigned):
                 reads.attributes.add(name)
-            reads.variable_values |= name in ("value", "evaluate") and not of_self
+            reads.variable_values |= name in ("storage", "evaluate") and not of_self
             reads.any_attribute |= name in _REFLECTION
             if name in ("getattr", "hasattr"):
                 reads.probes, spelled = True, _spelled_attribute(after)

@@ -10,7 +10,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from autograd import trees
+from autograd.arrays import Array
 from autograd.graph import Constant, Node, topological_order
+from autograd.leaves import Variable, values_read
+from autograd.transforms.conditions import Conditions
 from autograd.transforms.reach import Reach
 
 Result = TypeVar("Result")
@@ -26,13 +29,14 @@ class Snapshot:
     """All that calling or using `roots` could read, as it is now. Take it before tracing.
 
     `names` are the attributes of the roots that the caller itself will use, such as a method.
+    `records` are attributes of the first root that count only if the user's code names them.
     """
 
     #: Whether nothing has changed since.
     holds: Callable[[], bool]
 
-    def __init__(self, *roots: Any, names: Iterable[str] = ()) -> None:
-        reach = Reach(roots, [names] if isinstance(names, str) else names)
+    def __init__(self, *roots: Any, names: Iterable[str] = (), records: Iterable[str] = ()) -> None:
+        reach = Reach(roots, *([x] if isinstance(x, str) else x for x in (names, records)))
         check = reach.conditions.joined()
         #: Whether there is nothing that could change, so that `holds` need not be asked.
         self.empty = check is None
@@ -48,7 +52,14 @@ class Snapshot:
     def trace(self, build: Callable[[], Result]) -> Result:
         """The nodes that `build()` returns. Raises if it drew numbers, which a graph would keep."""
         before, shared_before = _states(self._generators), _states([np.random, random])
-        result = build()
+        read: dict[Variable, Array] = {}
+        token = values_read.set(read)
+        try:
+            result = build()
+        finally:
+            values_read.reset(token)
+        if read:
+            self._watch_values(read)
         drew = _states(self._generators) != before
         # Another thread may have moved a shared generator, and a new one may have a fixed seed.
         if not drew and (self._may_draw_unseen or _states([np.random, random]) != shared_before):
@@ -60,6 +71,19 @@ class Snapshot:
                 "ag.dropout (their seed can be a fixed number), or pass the draws as an argument"
             )
         return result
+
+    def _watch_values(self, read: dict[Variable, Array]) -> None:
+        """A graph follows its variables, but not the numbers that Python has taken from them."""
+        conditions, enclosing = Conditions(), values_read.get()
+        if not self.empty:
+            conditions.add(f"{conditions.name(self.holds)}()")
+        for variable, value in read.items():
+            if enclosing is not None:
+                enclosing.setdefault(variable, value)
+            if variable.storage.tobytes() != value.tobytes():  # the trace has assigned it since
+                conditions.add("False")
+            conditions.contents_stay(variable.storage)
+        self.empty, self.holds = False, conditions.joined() or self.holds
 
 
 def _states(generators: Iterable[Any]) -> list[bytes]:

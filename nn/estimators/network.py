@@ -40,7 +40,7 @@ class Network:
     def __init__(self, layout: Layout, dtype: Any, seed: int) -> None:
         self.layout, self._seed = layout, seed
         self.model = self._build(dtype)
-        self._functions: dict[tuple[Any, bool, bool], ag.Function] = {}
+        self._functions: dict[tuple[Any, bool, bool], tuple[ag.Function, ag.Snapshot]] = {}
 
     def _build(self, dtype: Any) -> MLP:
         sizes, units, rates = self.layout
@@ -98,9 +98,11 @@ class Network:
         """
         sparse = scipy.sparse.issparse(x)
         key = np.promote_types(self.dtype, x.dtype), sparse, hidden
-        if key not in self._functions:
-            self._functions[key] = self._function(*key)
-        return self._functions[key](x @ np.asarray(weights[0]) if sparse else x, *weights, *biases)
+        function, snapshot = self._functions.get(key, (None, None))
+        if function is None or snapshot is None or not snapshot.holds():
+            snapshot, function = watch_activations(self.model), self._function(*key)
+            self._functions[key] = function, snapshot
+        return function(x @ np.asarray(weights[0]) if sparse else x, *weights, *biases)
 
     def _function(self, dtype: Any, sparse: bool, hidden: bool) -> ag.Function:
         model = self.model if dtype == self.dtype else self._build(dtype)
@@ -118,6 +120,10 @@ class Network:
         twins = zip(model.parameters().values(), self.model.parameters().values(), strict=True)
         values = {twin: fed.get(own, own) for twin, own in twins}
         return ag.function([x, *fed.values()], ag.substitute(outputs, values))
+
+
+def watch_activations(model: Any) -> ag.Snapshot:
+    return ag.Snapshot(*[x.activation for x in model.layers if callable(x.activation)])
 
 
 def past_first_product(x: ag.Node, outputs: Any, within: ag.Node) -> tuple[ag.Placeholder, Any]:

@@ -9,7 +9,9 @@ import numpy as np
 import scipy.sparse
 
 import autograd as ag
+from nn.compiled import Compiled
 from nn.data import Batches, Data
+from nn.estimators.network import watch_activations
 from nn.estimators.objective import Objective, per_row
 from nn.losses import l2_penalty
 from nn.module import Module
@@ -80,9 +82,14 @@ class FetchingStep(Step):
 class EstimatorTrainer(Trainer):
     """It takes data that the estimator has checked, and has one graph for any alpha, even 0."""
 
-    __slots__ = ("_gathers", "_monitor")  # like compiled code, no part of what the trainer is
+    __slots__ = (
+        "_gathers",
+        "_monitor",
+        "_setup",
+    )  # no part of what the trainer is
     _step_class = FetchingStep
     batches: Reshuffled
+    _setup: tuple[Module, Objective, Optimizer]
 
     def __init__(self, model: Module, goal: Objective, optimizer: Optimizer) -> None:
         super().__init__(model, goal.loss, optimizer, seed=0)
@@ -121,6 +128,16 @@ class EstimatorTrainer(Trainer):
             raise
         finally:
             del self._monitor  # it holds the validation set
+
+    def _refresh(self) -> None:
+        setup = self.model, self.goal, self.optimizer
+        if setup != getattr(self, "_setup", None):
+            self._setup, self._compiled = setup, Compiled()
+        super()._refresh()
+
+    def _watch(self) -> ag.Snapshot:
+        """The estimator replaces its parts whole. Only an activation can change unannounced."""
+        return watch_activations(self.model)
 
     def _epochs_at_once(self, watched: bool) -> int:
         return self._monitor.epochs_ahead()
