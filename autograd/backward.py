@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, overload
 
 from autograd import trees
@@ -11,93 +12,73 @@ from autograd.graph import (
     Constant,
     Leaf,
     Node,
-    Op,
-    ancestors_first,
     as_node,
+    built_since,
     nodes_in,
+    oldest,
     topological_order,
 )
-from autograd.ops.elementwise import Elementwise, cast
-from autograd.ops.reduce import unbroadcast
-from autograd.ops.shape import ones_like, reshape, shape_of, zeros_like
+from autograd.ops.elementwise import cast
+from autograd.ops.shape import BroadcastTo, ones_like, reshape, shape_of, zeros_like
+from autograd.ops.signs import scalar_value
 from autograd.provenance import on_behalf_of
-from autograd.rewrite.stabilise import Stabiliser
 from autograd.shapes import ShapeError, compatible
+from autograd.sweep.edges import Edges, fitted, leading_from
+from autograd.sweep.kinks import Conventions
+from autograd.sweep.totals import Term, total
+from autograd.sweep.zeros import Mask, Zeros
 
 
-def sweep(seeds: Mapping[Node, Node], edges: Edges, wrt: Collection[Node]) -> dict[Node, Node]:
-    """Backpropagate from each output's seed to the nodes `wrt`: one Jacobian product per edge."""
-    order = ancestors_first(seeds, edges.parents)
-    wanted = leading_from(wrt, order, edges)
+class Sweep:
+    """Backpropagates from each output's seed to the nodes `wrt`: one Jacobian product per edge.
 
-    grad_table = dict(seeds)
-    for node in reversed(order):
-        if node not in grad_table:
-            continue
-        for index, parent in enumerate(edges.parents(node)):
-            if parent not in wanted:
-                continue
-            with on_behalf_of(node, derivative=True):
-                grad = edges.jacobian_product(node, grad_table[node], index)
-                if grad is not None:
-                    grad_table[parent] = grad_table[parent] + grad if parent in grad_table else grad
-    return grad_table
-
-
-def leading_from(wrt: Collection[Node], order: list[Node], edges: Edges) -> set[Node]:
-    """The nodes `wrt`, and the float nodes computed from them."""
-    found = set(wrt)
-    for node in order:
-        if node.dtype.kind == "f" and not found.isdisjoint(edges.parents(node)):
-            found.add(node)
-    return found
-
-
-class Edges(Stabiliser):
-    """The graph as the sweep sees it.
-
-    A node with a stable form, or a composite with no rule of its own, has that stand-in as its
-    only parent, and hands its gradient over unchanged.
+    An element whose seed is 0 is unused, unless `used(output)` gives another mask. In forward
+    mode, `wrt` are the seeds of an earlier sweep, whose own `wrt` are `transposing`.
     """
 
-    def stand_in(self, node: Node) -> Node | None:
-        if node.expansion is not None and not has_own_rule(node.op):
-            return node.expansion
-        return self.stable_form(node)
+    def __init__(
+        self,
+        seeds: Mapping[Node, Node],
+        wrt: Collection[Node],
+        edges: Edges | None = None,
+        used: Callable[[Node], Mask] | None = None,
+        transposing: Collection[Node] = (),
+    ) -> None:
+        self.edges = edges = edges or Edges([*seeds], since=oldest([*wrt, *transposing]))
+        order = built_since(edges.since, seeds, edges.parents)
+        # A stable form may go around one of `wrt`. GradTable then needs that form's gradient.
+        detours = [form for node in wrt for form in edges.bypassing.get(node, ())]
+        wanted = leading_from([*wrt, *detours], order, edges)
+        varying = leading_from([*wrt, *transposing], order, edges) if transposing else wanted
 
-    def parents(self, node: Node) -> Sequence[Node]:
-        stand_in = self.stand_in(node)
-        return node.inputs if stand_in is None else (stand_in,)
+        terms = defaultdict(list, {y: [Term(seed, y, 0)] for y, seed in seeds.items()})
+        used = used or (lambda output: _nonzero(seeds[output]))
+        self.zeros = Zeros(order, edges, terms, varying, used, bool(transposing))
+        self._conventions = Conventions(order)
+        self.grad_table: dict[Node, Node] = {}
+        for node in reversed(order):
+            if node not in terms:
+                continue
+            grad = self.grad_table[node] = total(terms[node])
+            with on_behalf_of(node, derivative=True):
+                for index, parent in enumerate(edges.parents(node)):
+                    product = self._product(node, grad, index) if parent in wanted else None
+                    if product is not None:
+                        terms[parent].append(Term(product, node, index))
 
-    def jacobian_product(self, node: Node, grad: Node, index: int) -> Node | None:
-        return grad if self.stand_in(node) is not None else apply_rule(node, grad, index)
+    def _product(self, node: Node, grad: Node, index: int) -> Node | None:
+        """The gradient that `node` hands to one of its parents."""
+        if self.edges.stand_in(node) is not None:
+            return grad
+        product = self.zeros.apply_rule(node, grad, index)
+        if (doubts := self._conventions.doubts(node, grad)) is not None:
+            self.zeros.also_used[node], product = doubts[0], product + doubts[1]
+        return fitted(product, node, index)
 
 
-def has_own_rule(op: Op) -> bool:
-    """Whether `op` defines its derivative, instead of leaving that to its expansion."""
-    kind = type(op)
-    if kind.backward is Elementwise.backward:
-        return kind.derivative is not Elementwise.derivative  # type: ignore[attr-defined]
-    return kind.backward is not Op.backward
-
-
-def apply_rule(node: Node, grad: Node, index: int) -> Node | None:
-    """The op's gradient for one input, in that input's shape and dtype."""
-    parent, result = node.inputs[index], node.op.backward(node, grad, index)
-    if result is None:
-        return None
-    if not isinstance(result, Node):
-        raise TypeError(f"{node.op.name}.backward must return one node or None, not {result!r:.80}")
-    if node.op.broadcasts and result.shape != parent.shape:
-        result = unbroadcast(result, parent.shape)
-    if result.shape != parent.shape and not compatible(result.shape, parent.shape):
-        raise ShapeError(
-            f"{node.op.name}.backward gave a gradient of shape {result.shape} for input {index} "
-            f"of {node}, which has shape {parent.shape}"
-        )
-    if result.shape != parent.shape:  # one knows a size that the other leaves open
-        result = reshape(result, shape_of(parent))
-    return cast(result, parent.dtype)
+def _nonzero(seed: Node) -> Mask:
+    repeated = seed.inputs[0] if isinstance(seed.op, BroadcastTo) else seed
+    return None if scalar_value(repeated) else seed != 0
 
 
 class GradTable(Mapping[Node, Node]):
@@ -105,22 +86,33 @@ class GradTable(Mapping[Node, Node]):
 
     def __init__(self, output: Node, seed: Node, nodes: Sequence[Node]) -> None:
         self._output, self._seed, self._nodes = output, seed, dict.fromkeys(nodes)
-        edges = Edges()
         with collector_paused():
-            entries = sweep({output: seed}, edges, self._nodes)
-        self._bypassed = edges.bypassed
-        self._entries = {node: entries[node] for node in entries if node not in edges.bypassed}
+            self._sweep = Sweep({output: seed}, self._nodes)
+        self._entries: dict[Node, Node] = {}
 
     def __getitem__(self, node: Node) -> Node:
         if node not in self._nodes:
             raise KeyError(f"{node} is not a float node that the loss depends on")
         if node not in self._entries:
-            grad = None
-            if node in self._bypassed:  # a stable form went around it: sweep again, through it
-                grad = sweep({self._output: self._seed}, Edges(cut=node), [node]).get(node)
+            terms = [Term(grad, node, 0) for grad in self._parts(node) if grad is not None]
             with on_behalf_of(node, derivative=True):
-                self._entries[node] = zeros_like(node) if grad is None else grad
+                self._entries[node] = total(terms) if terms else zeros_like(node)
         return self._entries[node]
+
+    def _parts(self, node: Node) -> Iterator[Node | None]:
+        """What the sweep brought to `node`, and what each stable form took around it."""
+        main = self._sweep
+        detours = [y for y in main.edges.bypassing.get(node, ()) if y in main.grad_table]
+        if any(node in main.edges.operands(y) for y in detours):  # it was read in both ways
+            edges = Edges([self._output], cut={node})
+            yield Sweep({self._output: self._seed}, [node], edges).grad_table.get(node)
+            return
+        yield main.grad_table.get(node)
+        for y in detours:
+            edges = Edges((), {node}, main.edges.operands(y), since=node.serial)
+            yield Sweep({y: main.grad_table[y]}, [node], edges, main.zeros.used).grad_table.get(
+                node
+            )
 
     def __contains__(self, node: object) -> bool:
         return node in self._nodes
@@ -160,7 +152,7 @@ def gradients(loss: Node, wrt: Any, seed: Any = None) -> Any:
         if node.dtype.kind != "f":
             raise TypeError(f"only float nodes have gradients, and {node} is not one")
     computed = [node for node in nodes if not isinstance(node, Leaf)]
-    used = set(topological_order(loss)) if computed else set()
+    used = set(built_since(oldest(computed), [loss])) if computed else set()
     for node in computed:
         if node not in used:
             raise ValueError(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -10,8 +11,11 @@ import numpy as np
 
 from autograd import provenance, trees
 from autograd.arrays import Array, DType, as_array, as_dtype
+from autograd.frozen import frozen
 from autograd.methods import ArrayMethods
 from autograd.shapes import Shape, ShapeError
+
+_serials = itertools.count()
 
 
 class Op:
@@ -78,10 +82,12 @@ class Node(ArrayMethods):
         "expansion",
         "inner",
         "inputs",
+        "is_open",
         "name",
         "op",
         "origin",
         "scope",
+        "serial",
         "source",
         "weak",
     )
@@ -95,12 +101,16 @@ class Node(ArrayMethods):
     source: provenance.Source  # the user's line that built this node
     origin: Node | None  # for a node of a backward pass, the node whose rule built it
     expansion: Node | None  # for a composite op, the same value in simpler ops
+    serial: int  # counts nodes as they are built, so it is larger than any ancestor's
+    is_open: bool  # whether it depends on a placeholder or a variable, random streams aside
     inner: bool  # whether this node is part of an expansion
     weak: bool  # whether, like a Python number, it never widens float32: sizes are weak
 
     def __init__(self, op: Op, inputs: tuple[Node, ...]) -> None:
         self.op, self.inputs, self.name, self.expansion = op, inputs, None, None
-        self.weak = False
+        self.weak = self.is_open = False
+        for parent in inputs:
+            self.is_open |= parent.is_open
         self.scope, source, self.origin, self.inner = provenance.context.get()
         self.source = source or provenance.calling_line()
         try:
@@ -110,6 +120,7 @@ class Node(ArrayMethods):
                 self._expand()
         except ShapeError as error:
             raise self._shape_error(error) from None
+        self.serial = next(_serials)
 
     def _infer(self) -> None:
         inferred = self.op.infer(*self.inputs)
@@ -224,6 +235,7 @@ class Leaf(Node):
     """A node with no inputs: a placeholder, a variable or a constant."""
 
     __slots__ = ()
+    opens: ClassVar[bool] = True  # its `is_open`
 
     def __init__(self, shape: Shape, dtype: Any = "float64", name: str | None = None) -> None:
         self.op, self.inputs = Input(type(self).__name__), ()
@@ -231,6 +243,7 @@ class Leaf(Node):
         self.scope, source, self.origin, self.inner = provenance.context.get()
         self.source = source or provenance.calling_line()
         self.name, self.expansion, self.weak = None, None, False
+        self.serial, self.is_open = next(_serials), self.opens
         if name is not None:
             self.named(name)
 
@@ -246,12 +259,12 @@ class Constant(Leaf):
     """A fixed array. It is `literal` if it was written bare in an expression, like the 2 in x*2."""
 
     __slots__ = ("literal", "value")
+    opens = False
 
     def __init__(self, value: Any, name: str | None = None, literal: bool = False) -> None:
         what = "an operand" if literal else "a constant's value"
-        value = np.array(as_array(value, what=what), order="C")
+        value = frozen(as_array(value, what=what))
         super().__init__(value.shape, value.dtype, name)
-        value.flags.writeable = False
         self.value, self.literal = value, literal
 
     def _arguments(self) -> tuple[Any, ...]:
@@ -294,6 +307,30 @@ def ancestors_first(roots: Iterable[Any], parents: Callable[[Any], Iterable[Any]
     return order[:-1]
 
 
+def oldest(nodes: Iterable[Node] = ()) -> int:
+    """The lowest serial number among `nodes`. With none, that of the next node to be built."""
+    return min([node.serial for node in nodes] or [next(_serials)])
+
+
+def parents_since(
+    serial: int, parents: Callable[[Node], Sequence[Node]] = _inputs
+) -> Callable[[Node], Sequence[Node]]:
+    """`parents`, for a walk that ends at the nodes built before this serial number.
+
+    Those cannot depend on the node that has it. So the work on one turn of a Python loop need not
+    walk all the turns before.
+    """
+    return lambda node: parents(node) if node.serial >= serial else ()
+
+
+def built_since(
+    serial: int, roots: Iterable[Node], parents: Callable[[Node], Sequence[Node]] = _inputs
+) -> list[Node]:
+    """The topological order of the nodes from this serial number on."""
+    order = ancestors_first(roots, parents_since(serial, parents))
+    return [node for node in order if node.serial >= serial]
+
+
 def nodes_in(outputs: Any) -> list[Node]:
     """The nodes in nested containers, which must hold nothing else."""
     nodes = trees.leaves(outputs)
@@ -319,10 +356,15 @@ def substitute(outputs: Any, replacements: Mapping[Any, Any]) -> Any:
     A value is cast to the dtype of the node whose place it takes. Only a cast to a float may round.
     """
     copies = {old: _in_place_of(old, new) for old, new in replacements.items()}
-    for node in topological_order(outputs, lambda node: () if node in copies else node.inputs):
+    return trees.with_leaves(outputs, copy_onto(nodes_in(outputs), copies, oldest(copies)))
+
+
+def copy_onto(roots: Sequence[Node], copies: dict[Node, Node], since: int) -> list[Node]:
+    """`roots` over the nodes that `copies` gives, none older than `since`. New copies are added."""
+    for node in built_since(since, roots, lambda node: () if node in copies else node.inputs):
         if node not in copies:
-            copies[node] = with_inputs(node, [copies[parent] for parent in node.inputs])
-    return trees.map_leaves(copies.__getitem__, outputs)
+            copies[node] = with_inputs(node, [copies.get(x, x) for x in node.inputs])
+    return [copies.get(node, node) for node in roots]
 
 
 def _in_place_of(old: Node, new: Any) -> Node:

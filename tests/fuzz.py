@@ -16,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import numpy as np
+from exact_points import derivatives_against_differences
 from guard_pages import guard_pages
 from op_cases import CASES
 from oracles import Trial
@@ -80,6 +81,7 @@ def check(seed, counts, pytorch=True):
         trial.stabilised_against_as_written()
         if pytorch:
             trial.gradients_against_pytorch()
+        derivatives_against_differences(seed, counts, "llvm" if seed % 7 == 6 else "numpy")
 
 
 def work(seeds):

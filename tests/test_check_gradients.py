@@ -118,8 +118,8 @@ def test_a_fault_in_a_built_in_rule_is_found_deep_in_a_graph(monkeypatch):
 
 
 def test_a_wrong_sweep_fails_although_every_rule_is_right(monkeypatch):
-    right = ag.backward.Edges.jacobian_product
-    monkeypatch.setattr(ag.backward.Edges, "jacobian_product", lambda *given: 2 * right(*given))
+    right = ag.backward.Sweep._product
+    monkeypatch.setattr(ag.backward.Sweep, "_product", lambda *given: 2 * right(*given))
     report = ag.check_gradients(ag.sin(ag.variable(0.3)))
     assert not report and not report.faults
     assert "each op's rule is right on its own" in str(report)
@@ -148,7 +148,6 @@ def test_a_nan_gradient_fails():
         (ag.sqrt, "Sqrt"),
         (lambda x: ag.where(x > 0, x, 0.1 * x), "Greater"),
         (lambda x: ag.max(x * [-1, 1, -1] + [0, 0, 1.5]), "Max"),
-        (lambda x: ag.relu(x) - ag.relu(-x), "ReLU"),
     ],
 )
 def test_a_kink_is_reported_as_a_kink(f, op):
@@ -156,6 +155,35 @@ def test_a_kink_is_reported_as_a_kink(f, op):
     assert report.ok and verdicts(report) == ["kink"]
     assert {node.op.name for node in report.kinks} == {op}
     assert f"Kink: {op}" in str(report)
+
+
+class HidingRoot(ag.Elementwise):
+    def forward(self, x):
+        return np.sqrt(x)
+
+    def backward(self, node, grad, index):
+        return ag.chain(grad, 0.5 / node)
+
+
+@pytest.mark.parametrize(
+    ("f", "order"),
+    [
+        (lambda x: ag.relu(x) - ag.relu(-x), 1),
+        (lambda x: ag.sign(x) * abs(x), 1),
+        (lambda x: ag.cos(HidingRoot()(x)), 1),  # at the edge of its domain
+        (lambda x: ag.exp(ag.sum(ag.log(x[1:]))), 1),
+        (lambda x: ag.relu(x * x), 2),
+        (lambda x: ag.cos(abs(x)), 2),
+    ],
+)
+def test_a_slope_that_exists_is_not_passed_as_a_kink(f, order):
+    report = ag.check_gradients(ag.sum(f(ag.variable([0.0, 0.0, 1.5]))), order=order)
+    assert not report.ok and verdicts(report)[-1] == "wrong"
+
+
+@pytest.mark.parametrize("f", [ag.sqrt, lambda x: x**1.5, lambda x: x + x**1.25])
+def test_a_right_slope_at_the_edge_of_a_domain_passes(f):
+    assert ag.check_gradients(ag.sum(f(ag.variable([0.0, 1.5])))).ok
 
 
 SMOOTH = {

@@ -10,9 +10,9 @@ import autograd as ag
 ROOT = Path(__file__).parent.parent
 #: Each module or package imports only those before it.
 ORDER = """
-    collector kept trees arrays shapes threads provenance methods graph leaves export ops
-    numpy_functions serialize rewrite backward scan backend interpreter fingerprint nan compiler
-    function transforms check
+    collector kept trees arrays shapes threads frozen provenance methods graph leaves export ops
+    numpy_functions serialize rewrite sweep backward scan backend interpreter fingerprint nan
+    compiler function transforms check
 """.split()  # noqa: SIM905
 
 

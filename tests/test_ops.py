@@ -238,7 +238,8 @@ def test_every_op_class_is_reached_by_a_case():
 
     for case in CASES.values():
         visit(case)
-    assert set(concrete_ops()) - seen == {ag.Uniform, ag.Normal, ag.Dropout}
+    elsewhere = {"Uniform", "Normal", "Dropout"} | {"Log1mExp", "LogCosh"}  # stable forms
+    assert {kind.__name__ for kind in set(concrete_ops()) - seen} == elsewhere
 
 
 def test_the_manual_lists_every_function():

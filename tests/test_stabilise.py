@@ -23,7 +23,7 @@ def softmax(z):
 # Numbers with 1,000 digits, and the methods that NumPy calls on arrays of objects.
 EXACT = mpmath.mp.clone()
 EXACT.dps = 1000
-for _name in ("exp", "log", "log1p"):
+for _name in ("exp", "expm1", "log", "log1p", "cosh", "sinh"):
     setattr(EXACT.mpf, _name, lambda x, name=_name: getattr(EXACT, name)(x))
 
 LARGE, SMALL = [-800.0, 800.0], [-1e-20, 1e-20]
@@ -46,6 +46,19 @@ FORMULAS = [
     (lambda z: exp(z) / (1 + exp(z)), LARGE),
     (lambda z: 1 / (1 + exp(-z)), LARGE),
     (lambda z: exp(z) / exp(z).sum(), LARGE),
+    (lambda z: log(exp(z)), LARGE),
+    (lambda z: log(exp(z)[None].mean(1)), LARGE),
+    (lambda z: log(exp(z) + exp(2 * z)), LARGE),
+    (lambda z: log(1 - exp(z)), [-1e-18, -50.0]),
+    (lambda z: np.log1p(-exp(z)), [-1e-18, -50.0]),
+    (lambda z: log(exp(z) - 1), [1e-18, 800.0]),
+    (lambda z: log(np.expm1(z)), [1e-18, 800.0]),
+    (lambda z: log(np.cosh(z)), LARGE),
+    (lambda z: log(np.cosh(z)), [1e-10, -19.0]),
+    (lambda z: log(np.sinh(z)), [1e-18, 800.0]),
+    (lambda z: abs(z) ** 2, [-1.0, 3.0]),
+    (lambda z: np.square(abs(z)), [-1.0, 3.0]),
+    (lambda z: abs(z) * abs(z), [-1.0, 3.0]),
 ]
 
 
@@ -65,7 +78,7 @@ def test_every_rule_has_a_formula():
     nodes = [f(ag.placeholder((2,))) for f, _ in FORMULAS]
     for kind, rules in RULES.items():
         for rule in rules:
-            forms = [rule(Match(None), node) for node in nodes if isinstance(node.op, kind)]
+            forms = [rule(Match(node), node) for node in nodes if isinstance(node.op, kind)]
             assert any(form is not None for form in forms), rule.__name__
 
 
@@ -97,6 +110,44 @@ def test_a_near_miss_is_left_alone(f):
     node = f(*map(ag.constant, arrays))
     assert Stabiliser().stable_form(node) is None
     assert_allclose(ag.evaluate(node), f(*arrays), rtol=1e-12)
+
+
+def compensated(x):
+    y, u = exp(x), 1 + x
+    return {
+        "Kahan's expm1": (y - 1) / log(y),
+        "Kahan's log1p": log(u) / (u - 1),
+        "Goldberg's log1p": log(1 + x) / ((1 + x) - 1),
+        "a correction term": (log(u) - ((u - 1) - x) / u) / x,
+        "a geometric series": (y**3 - 1) / (y - 1) / 3,
+        "an annuity": (u**2 - 1) / log(u) / 2,
+        "sinh": (y - 1 / y) / log(y) / 2,
+        "another base": (y - 1) / np.log2(y) / log(2),
+    }
+
+
+@pytest.mark.parametrize("name", compensated(0.5))
+def test_a_formula_that_makes_up_for_its_rounding_is_not_spoiled(name, backend):
+    x = ag.placeholder(())
+    assert_allclose(compensated(1e-15)[name], 1, rtol=1e-12)
+    assert_allclose(ag.function([x], compensated(x)[name], backend=backend)(1e-15), 1, rtol=1e-12)
+
+
+def test_other_uses_of_an_exponential_leave_it_stable():
+    def f(x):
+        p = exp(x)
+        return p * log(p) + log(1 - p) + p * x / (p - 1) + (p - 1) / (p + 1)
+
+    assert_allclose(ag.value_and_grad(f)(-1e-18), [log(1e-18) + 1, -1e18])
+
+
+def test_a_stable_form_in_float32():
+    assert_allclose(ag.value_and_grad(lambda x: log(np.cosh(x)))(np.float32(100)), [99.306854, 1])
+
+
+def test_a_constant_that_a_form_both_reads_and_goes_around():
+    one = ag.constant(1.0)
+    assert_allclose(ag.evaluate(ag.gradients(log(one + exp(one)), one)), 1)
 
 
 def test_bypassed_nodes_have_their_true_gradients():

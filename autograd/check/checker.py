@@ -198,9 +198,12 @@ class _Trial:
             return "kink" if found.kinked and below_kink else "ok"
         if below_fault or math.isnan(found.backprop):
             return "wrong"
-        if below_kink:  # two kinks can even cancel: relu(x) - relu(-x) is straight
-            return "kink"
+        if below_kink:
+            # Kinks can cancel. relu(x) - relu(-x) is straight, and no convention excuses its 0.
+            return "wrong" if self._rounding(found) < found.difference < math.inf else "kink"
         # Every rule is right on its own, so a small difference is rounding that the loss hides.
+        return "ok" if found.difference <= self._rounding(found) else "wrong"
+
+    def _rounding(self, found: Comparison) -> float:
         largest = max(abs(other.measured) for other in self.comparisons)
-        rounding = 1e-4 * largest + 100 * found.allowed + 1e-14  # saturated slopes round to 0
-        return "ok" if found.difference <= rounding else "wrong"
+        return 1e-4 * largest + 100 * found.allowed + 1e-14  # saturated slopes round to 0

@@ -59,6 +59,8 @@ class Claim:
             if quick is not None and abs(quick * self.weights.item() - backprop) <= allowed:
                 return Comparison(backprop, quick * self.weights.item(), allowed)
             slope = line.slope()
+            if self.centre.size == 1 and np.isinf(slope.error).all():
+                slope = line.one_sided_slope() or slope
         used = self.weights != 0
         if backprop == 0 and slope.flat[used].all():
             return Comparison(0.0, 0.0, 0.0)

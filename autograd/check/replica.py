@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from autograd.arrays import FLOAT32, FLOAT64, Array
-from autograd.backward import Edges
 from autograd.function import function
 from autograd.graph import Constant, Leaf, Node, topological_order, with_inputs
 from autograd.interpreter import accepted, evaluate
@@ -16,6 +15,7 @@ from autograd.leaves import Placeholder, Variable
 from autograd.ops.elementwise import Cast, Elementwise, Require, StopGradient, cast
 from autograd.ops.random import Uniform
 from autograd.provenance import on_behalf_of
+from autograd.sweep.edges import Edges
 
 
 class Replica:
@@ -28,14 +28,14 @@ class Replica:
     def __init__(self, loss: Node, wrt: Sequence[Node], feed: Mapping[Any, Any] | None) -> None:
         #: The starting point: a value for each of the copy's placeholders.
         self.point: dict[Placeholder, Array] = {}
-        self._edges = Edges(cut=None if isinstance(wrt[0], Leaf) else wrt[0])
+        self._edges = Edges(loss, cut=[node for node in wrt if not isinstance(node, Leaf)])
         self._copies: dict[Node, Any] = {}
         order = topological_order([loss, *wrt], self._parents)
         self._feed, self._wrt = accepted(order, feed), set(wrt)
         for node in order:
             self._copies[node] = self._leaf(node) if isinstance(node, Leaf) else self._copy(node)
 
-        held = [node for node in order if _is_held(node) or node is self._edges.cut]
+        held = [node for node in order if _is_held(node) or node in self._edges.cut]
         if held or any(_is_requirement(node) for node in order):
             # This run also raises if a requirement fails at the starting point.
             *values, _ = evaluate([self._copies[node] for node in [*held, loss]], self.point)

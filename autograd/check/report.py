@@ -102,6 +102,11 @@ class GradientReport:
             return [*remarks, f"Backprop agrees with finite differences{', kinks aside' * kinked}."]
         if any(row.worst.backprop != row.worst.backprop for row in self.rows):
             remarks.append("Backprop gives NaN: ag.find_nan on the gradients names the first one.")
+        elif self.kinks and not self.faults:
+            remarks.append(
+                "The loss has a slope here all the same, and the conventions for those kinks miss "
+                "it. Write the formula without them."
+            )
         elif not self.faults:
             remarks.append("The gradients disagree, although each op's rule is right on its own.")
         return remarks

@@ -11,7 +11,6 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from autograd.arrays import Array
-from autograd.backward import Edges, apply_rule, leading_from
 from autograd.check.claims import Claim
 from autograd.check.replica import Landscape
 from autograd.check.report import Fault
@@ -21,6 +20,7 @@ from autograd.graph import Constant, Node, topological_order, with_inputs
 from autograd.interpreter import evaluate
 from autograd.leaves import Placeholder
 from autograd.ops.shape import FedSize
+from autograd.sweep.edges import Edges, apply_rule, leading_from
 
 #: When the whole gradient agrees, this many ops are still tested alone, users' own first.
 SAMPLE = 200
@@ -42,7 +42,7 @@ class RuleCheck:
         self.faults: list[Fault] = []
         self.kinks: dict[Node, None] = {}  # a set that keeps its order
         self._rng = rng
-        edges = Edges()
+        edges = Edges(loss)
         order = topological_order(loss, lambda n: edges.parents(n) if _is_float(n) else n.inputs)
         self._observe(order, inputs, point)
 

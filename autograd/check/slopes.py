@@ -22,6 +22,7 @@ _CUBIC_FIT = np.linalg.pinv(_POWERS)
 _MISFIT = np.eye(len(_OFFSETS)) - _POWERS @ _CUBIC_FIT
 # A corner leaves a misfit of about a tenth of its change of slope; this covers it well.
 _CAUTION = 30
+_EDGE_STEPS = 1e-6, 1e-9
 
 
 class Slope(NamedTuple):
@@ -100,6 +101,16 @@ class Line:
             error, kinked = np.where(better, new_error, error), kinked & bent
         # A smooth function straightens out as the step shrinks. A corner does not.
         return Slope(value, error, kinked & (error >= 1e-3 * first_error), flat)
+
+    def one_sided_slope(self) -> Slope | None:
+        """At the edge of a scalar function's domain, from the side on which it has values."""
+        for side in (1, -1):
+            coarse, fine = (self.rise(side * step) / (side * step) for step in _EDGE_STEPS)
+            if np.isfinite([coarse, fine]).all():
+                rounding = EPSILON * np.maximum(np.abs(self.centre), 1) / _EDGE_STEPS[1]
+                on_edge = np.ones(fine.shape, bool)
+                return Slope(fine, 3 * np.abs(fine - coarse) + 10 * rounding, on_edge, ~on_edge)
+        return None
 
     def fit(self, step: float) -> tuple[Array, Array, Array, Array]:
         """Slope, error, bentness and flatness, from a cubic through three central differences.

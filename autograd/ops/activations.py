@@ -92,8 +92,10 @@ class Normalising(Op):
 
 
 class Softmax(Normalising):
+    centred = staticmethod(_less_peak)
+
     def expand(self, *inputs: Node) -> Node:
-        weights = exp(_less_peak(inputs[0], self.axes)[0])
+        weights = exp(self.centred(inputs[0], self.axes)[0])
         return weights * (1 / self.total(weights))
 
     def backward(self, node: Node, grad: Node, index: int) -> Node:
@@ -109,14 +111,26 @@ class LogSoftmax(Normalising):
         return grad - chain(self.total(grad), softmax(node.inputs[0], self.axes))
 
 
+def _below_peak(x: Node, axes: tuple[int, ...]) -> tuple[Node, Node]:
+    """The same where the peak is finite. Entries that equal an infinite peak are tied at 0."""
+    peak = reduce.Supremum(axes, keepdims=True)(x)
+    return where(x == peak, 0, x - peak), peak
+
+
+class Shares(Softmax):
+    """The slopes of logsumexp: the softmax, and equal shares among equal infinities."""
+
+    centred = staticmethod(_below_peak)
+
+
 class LogSumExp(reduce.OverAxes):
     def expand(self, *inputs: Node) -> Node:
-        scores, peak = _less_peak(inputs[0], self.axes)
+        scores, peak = _below_peak(inputs[0], self.axes)
         result = log(reduce.sum(exp(scores), self.axes, keepdims=True)) + peak
         return result if self.keepdims else squeeze(result, self.axes)
 
     def backward(self, node: Node, grad: Node, index: int) -> Node:
-        return chain(self.realign(grad), softmax(node.inputs[0], self.axes))
+        return chain(self.realign(grad), Shares(self.axes)(node.inputs[0]))
 
 
 relu, sigmoid, softplus, logaddexp = ReLU(), Sigmoid(), Softplus(), LogAddExp()

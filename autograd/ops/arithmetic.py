@@ -12,6 +12,7 @@ import numpy as np
 from autograd.arrays import DType
 from autograd.graph import Node, as_node
 from autograd.ops.elementwise import Elementwise, cast, literal_value, require, where
+from autograd.ops.slopes import finite, kink_slope
 from autograd.ops.transcendental import log
 
 
@@ -74,6 +75,7 @@ class Power(Elementwise):
             return exponent * base ** where((exponent == 0) & (base == 0), 1, exponent - 1)
         if known == 0:
             return None
+        base = finite(base) if 0 < known < 1 else base
         return exponent * (base if known == 2 else base ** (known - 1))
 
 
@@ -99,14 +101,14 @@ class Sqrt(Elementwise):
     ufunc = np.sqrt
 
     def derivative(self, node: Node, index: int) -> Node:
-        return 0.5 / node
+        return 0.5 / finite(node)
 
 
 class Abs(Elementwise):
     ufunc = np.absolute
 
     def derivative(self, node: Node, index: int) -> Node:
-        return sign(node.inputs[0])
+        return kink_slope(sign(node.inputs[0]), node)
 
 
 class Stepwise(Elementwise):

@@ -60,7 +60,7 @@ class CumProd(Running):
         return np.cumprod(arrays[0], self.axis)
 
     def backward(self, node: Node, grad: Node, index: int) -> Node:
-        return chain(_carried_back(node.inputs[0], grad, self.axis), _delayed(node, self.axis, 1))
+        return chain(_carried_back(node.inputs[0], grad, self.axis), delayed(node, self.axis, 1))
 
 
 class Recurrence(Running):
@@ -77,10 +77,10 @@ class Recurrence(Running):
 
     def backward(self, node: Node, grad: Node, index: int) -> Node:
         carried = _carried_back(node.inputs[0], grad, self.axis)
-        return carried if index == 1 else chain(carried, _delayed(node, self.axis, 0))
+        return carried if index == 1 else chain(carried, delayed(node, self.axis, 0))
 
 
-def _delayed(x: Node, axis: int, first: int) -> Node:
+def delayed(x: Node, axis: int, first: int) -> Node:
     """`x` moved one place along an axis, with `first` entering at the front."""
     longer = padded(x, [(int(i == axis), 0) for i in range(x.ndim)])
     moved = along(longer, axis, slice(-1))
@@ -89,7 +89,7 @@ def _delayed(x: Node, axis: int, first: int) -> Node:
 
 def _carried_back(factors: Node, grad: Node, axis: int) -> Node:
     """r[i] = grad[i] + factors[i + 1] * r[i + 1]."""
-    return flip(Recurrence(axis)(_delayed(flip(factors, axis), axis, 0), flip(grad, axis)), axis)
+    return flip(Recurrence(axis)(delayed(flip(factors, axis), axis, 0), flip(grad, axis)), axis)
 
 
 class Prod(Reduction):
@@ -101,7 +101,7 @@ class Prod(Reduction):
         x = moveaxis(node.inputs[0], self.axes, front)
         sizes = shape_of(x)
         lines = reshape(x, (product_of(sizes[: len(front)]), *sizes[len(front) :]))
-        before, after = (_delayed(CumProd(0)(line), 0, 1) for line in (lines, flip(lines, 0)))
+        before, after = (delayed(CumProd(0)(line), 0, 1) for line in (lines, flip(lines, 0)))
         others = reshape(before * flip(after, 0), sizes)
         return chain(self.realign(grad), moveaxis(others, front, self.axes))
 

@@ -40,7 +40,7 @@ def _sliced_shape(spans: Sequence[Span], shape: Shape) -> Shape:
     return tuple([n if n is None or s == WHOLE else len(span_range(s, n)) for s, n in pairs])
 
 
-def _slices(spans: Sequence[Span]) -> tuple[slice, ...]:
+def slices_of(spans: Sequence[Span]) -> tuple[slice, ...]:
     return tuple([slice(*span) for span in spans])
 
 
@@ -56,7 +56,7 @@ class Slice(Op):
         return _sliced_shape(self.spans, inputs[0].shape), inputs[0].dtype
 
     def forward(self, *arrays: Array) -> Array:
-        return arrays[0][_slices(self.spans)]
+        return arrays[0][slices_of(self.spans)]
 
     def backward(self, node: Node, grad: Node, index: int) -> Node:
         return Unslice.to(shape_of(node.inputs[0]), grad, spans=self.spans)
@@ -78,7 +78,7 @@ class Unslice(Shaped):
 
     def forward(self, *arrays: Array) -> Array:
         result = np.zeros(self.extents(arrays), arrays[0].dtype)
-        result[_slices(self.spans)] = arrays[0]
+        result[slices_of(self.spans)] = arrays[0]
         return result
 
     def backward(self, node: Node, grad: Node, index: int) -> Node:

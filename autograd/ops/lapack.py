@@ -15,6 +15,7 @@ from autograd.ops.joining import of_one_dtype
 from autograd.ops.reduce import as_float
 from autograd.ops.selection import above_diagonal, tril
 from autograd.ops.shape import expand_dims, matrix_transpose, positions_along, squeeze
+from autograd.ops.slopes import Singular
 from autograd.shapes import Shape, ShapeError, broadcast_shapes, match_sizes
 
 
@@ -153,7 +154,8 @@ def solve(a: Any, b: Any) -> Node:
 def slogdet(a: Any) -> SignAndLog:
     """The determinant's sign, and the logarithm of its absolute value."""
     both = SlogDet()(a)
-    return SignAndLog(stop_gradient(both[..., 0]), both[..., 1])
+    sign = stop_gradient(both[..., 0])
+    return SignAndLog(Singular()(sign, sign), Singular()(both[..., 1], sign))
 
 
 inv, det, cholesky = Inv(), Det(), Cholesky()

@@ -6,14 +6,13 @@ the forward and backward passes, and resumed by restoring one variable.
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from autograd.arrays import FLOAT32, Array, as_dtype
+from autograd.arrays import FLOAT32, as_dtype
 from autograd.graph import Constant, Node, Op, as_node
 from autograd.leaves import Variable
 from autograd.ops.arithmetic import sqrt
@@ -26,13 +25,8 @@ from autograd.shapes import ShapeError
 class RandomState(Variable):
     """The state of one stream. Every run of a graph that holds it moves it on by one step."""
 
-    __slots__ = ("serial",)
-    #: Numbers the streams as they are made, so that vmap can tell which its function made.
-    serials = itertools.count()
-
-    def __init__(self, value: Array, name: str | None = None, trainable: bool = False) -> None:
-        super().__init__(value, name, trainable)
-        self.serial = next(self.serials)
+    __slots__ = ()
+    opens = False
 
     def branched(self, count: Extent) -> Node:
         """The states of so many independent streams, which move on with this one."""

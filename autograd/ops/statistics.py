@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,34 +12,45 @@ from numpy.typing import DTypeLike
 from autograd.graph import Node, as_node
 from autograd.ops import reduce
 from autograd.ops.arithmetic import maximum, sqrt, square
-from autograd.ops.elementwise import cast, stop_gradient, where
+from autograd.ops.elementwise import cast, chain, stop_gradient, where
 from autograd.ops.logic import isfinite
 from autograd.ops.reduce import OverAxes, as_float, in_dtype
 from autograd.ops.shape import expand_dims, held_to, shape_of, squeeze
-from autograd.shapes import Axes, ShapeError, normalise_axes
+from autograd.ops.slopes import kink_slope, nonzero
+from autograd.shapes import Axes, ShapeError, normalise_axes, shifted
 
 
-def _root(total: Node, degree: float = 2) -> Node:
-    """A root of a sum of powers, flat where that is 0."""
-    zero = total == 0
-    safe = where(zero, 1, total)
-    return where(zero, 0, sqrt(safe) if degree == 2 else safe ** (1 / degree))
+class Length(OverAxes):
+    """The root of a sum of squares, over a count that is the second input."""
+
+    def expand(self, *inputs: Node) -> Node:
+        x, count = inputs
+        return sqrt(reduce.sum(square(x), self.axes, keepdims=self.keepdims) / count)
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        (x, count), length = node.inputs, self.realign(node)
+        return chain(self.realign(grad), kink_slope(x / (count * nonzero(length)), length))
+
+    def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node:
+        return self.replace(axes=shifted(self.axes))(*inputs)
 
 
 class Var(OverAxes):
     ddof: float
 
     def expand(self, *inputs: Node) -> Node:
-        x = inputs[0]
+        deviations, freedom = self._centred(inputs[0])
+        return reduce.sum(square(deviations), self.axes, keepdims=self.keepdims) / freedom
+
+    def _centred(self, x: Node) -> tuple[Node, Node]:
         # Centring first: the mean of the squares less the squared mean would cancel.
-        squares = square(x - reduce.mean(x, self.axes, keepdims=True))
         freedom = maximum(self.count(x) - self.ddof, 0) if self.ddof else self.count(x)
-        return reduce.sum(squares, self.axes, keepdims=self.keepdims) / freedom
+        return x - reduce.mean(x, self.axes, keepdims=True), freedom
 
 
 class Std(Var):
     def expand(self, *inputs: Node) -> Node:
-        return _root(super().expand(*inputs))
+        return Length(self.axes, self.keepdims)(*self._centred(inputs[0]))
 
 
 class Norm(OverAxes):
@@ -65,11 +77,14 @@ class Norm(OverAxes):
         return where(extreme & (peak > 0) & isfinite(peak), peak, 1)
 
     def _of_powers(self, x: Node) -> Node:
-        terms = square(x) if self.order == 2 else abs(x) ** self.order
-        if 0 < self.order < 1:  # each zero is a cusp, whose infinite slope would meet abs's 0
-            terms = where(x == 0, 0, terms)
+        if self.order == 2:
+            return Length(self.axes, keepdims=True)(x, cast(1, x.dtype))
+        terms = abs(x) ** self.order
+        if self.order < 1:  # each zero is a cusp, whose infinite slope would meet abs's 0
+            terms = where(x == 0, 0 if self.order > 0 else np.inf, terms)
         total = reduce.sum(terms, self.axes, keepdims=True)
-        return _root(total, self.order) if self.order > 0 else total ** (1 / self.order)
+        root = total ** (1 / self.order)
+        return where(total == 0, 0, root) if self.order > 0 else root
 
 
 def var(

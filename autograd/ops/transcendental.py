@@ -8,7 +8,8 @@ import numpy as np
 
 from autograd.arrays import Array
 from autograd.graph import Node
-from autograd.ops.elementwise import Elementwise
+from autograd.ops.elementwise import Elementwise, where
+from autograd.ops.slopes import finite
 
 
 class Exp(Elementwise):
@@ -29,28 +30,39 @@ class Log(Elementwise):
     ufunc = np.log
 
     def derivative(self, node: Node, index: int) -> Node:
-        return 1 / node.inputs[0]
+        return 1 / finite(node.inputs[0])
 
 
 class Log1p(Elementwise):
     ufunc = np.log1p
 
     def derivative(self, node: Node, index: int) -> Node:
-        return 1 / (1 + node.inputs[0])
+        return 1 / finite(1 + node.inputs[0])
 
 
 class Log2(Elementwise):
     ufunc = np.log2
 
     def derivative(self, node: Node, index: int) -> Node:
-        return math.log2(math.e) / node.inputs[0]
+        return math.log2(math.e) / finite(node.inputs[0])
 
 
 class Log10(Elementwise):
     ufunc = np.log10
 
     def derivative(self, node: Node, index: int) -> Node:
-        return math.log10(math.e) / node.inputs[0]
+        return math.log10(math.e) / finite(node.inputs[0])
+
+
+class Log1mExp(Elementwise):
+    """log(1 - exp(x))."""
+
+    def expand(self, *inputs: Node) -> Node:
+        x = inputs[0]
+        return where(x > -math.log(2), log(-expm1(x)), log1p(-exp(x)))
+
+    def derivative(self, node: Node, index: int) -> Node:
+        return -1 / expm1(0 - node.inputs[0])  # not -x, which at 0 would turn the sign
 
 
 class Sin(Elementwise):

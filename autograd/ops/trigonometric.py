@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,12 @@ import numpy as np
 from autograd.graph import Node, as_node
 from autograd.ops.arithmetic import sqrt
 from autograd.ops.elementwise import Elementwise, where
+from autograd.ops.slopes import finite, kink_slope, nonzero
+from autograd.ops.transcendental import log1p, tanh
 
 
 def _one_less_square(x: Node) -> Node:
     return (1 - x) * (1 + x)  # 1 - x * x would cancel near 1
-
-
-def _nonzero(radius: Node) -> Node:
-    return where(radius == 0, 1, radius)  # so that slopes at the origin are 0, not 0 / 0
 
 
 class Tan(Elementwise):
@@ -53,7 +52,7 @@ class ArcTan2(Elementwise):
 
     def derivative(self, node: Node, index: int) -> Node:
         y, x = node.inputs
-        radius = _nonzero(hypot(y, x))
+        radius = nonzero(hypot(y, x))
         return (x if index == 0 else -y) / radius / radius
 
 
@@ -61,7 +60,7 @@ class Hypot(Elementwise):
     ufunc = np.hypot
 
     def derivative(self, node: Node, index: int) -> Node:
-        return node.inputs[index] / _nonzero(node)
+        return kink_slope(node.inputs[index] / nonzero(node), node)
 
 
 class Sinh(Elementwise):
@@ -78,18 +77,30 @@ class Cosh(Elementwise):
         return sinh(node.inputs[0])
 
 
+class LogCosh(Elementwise):
+    """log(cosh(x))."""
+
+    def expand(self, *inputs: Node) -> Node:
+        size = abs(inputs[0])
+        near_zero = log1p(2 * sinh(size / 2) ** 2)
+        return where(size < 20, near_zero, size - math.log(2))
+
+    def derivative(self, node: Node, index: int) -> Node:
+        return tanh(node.inputs[0])
+
+
 class ArcSinh(Elementwise):
     ufunc = np.arcsinh
 
     def derivative(self, node: Node, index: int) -> Node:
-        return 1 / hypot(node.inputs[0], 1)
+        return 1 / finite(hypot(node.inputs[0], 1))
 
 
 class ArcCosh(Elementwise):
     ufunc = np.arccosh
 
     def derivative(self, node: Node, index: int) -> Node:
-        x = node.inputs[0]
+        x = finite(node.inputs[0])
         return 1 / (sqrt(x - 1) * sqrt(x + 1))
 
 

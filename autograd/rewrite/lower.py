@@ -22,7 +22,7 @@ def lower(
 
     Shape rules run again here, so sizes that do not fit raise before anything is computed.
     """
-    stabiliser = Stabiliser()
+    stabiliser = Stabiliser(outputs)
     stand_ins: dict[Node, Node] = {}
 
     def parents(node: Node) -> Sequence[Node]:

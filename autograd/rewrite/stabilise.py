@@ -6,77 +6,33 @@ nodes; the sweep differentiates the replacement, and the back ends compute it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable
+from typing import Any
 
-from autograd.graph import Constant, Node, Op, with_inputs
+from autograd.graph import Node, Op, ancestors_first, topological_order
 from autograd.ops.activations import (
     Sigmoid,
     Softmax,
     log_softmax,
+    logaddexp,
     logsumexp,
     sigmoid,
     softmax,
     softplus,
 )
-from autograd.ops.arithmetic import Add, Divide, Negative, Subtract
+from autograd.ops.arithmetic import Add, Divide, Multiply, Negative, Power, Square, Subtract
 from autograd.ops.indexing import WHOLE, Index
-from autograd.ops.reduce import Sum
+from autograd.ops.reduce import Mean, Sum
 from autograd.ops.shape import ExpandDims, Reshape
-from autograd.ops.transcendental import Exp, Log, Log1p, expm1, log1p
+from autograd.ops.transcendental import Exp, Expm1, Log, Log1mExp, Log1p, expm1, log, log1p
+from autograd.ops.trigonometric import Cosh, LogCosh, Sinh
 from autograd.provenance import on_behalf_of
-
-
-class Match:
-    """One rule's look at the graph. It notes the nodes that the rule sees through."""
-
-    def __init__(self, cut: Node | None) -> None:
-        self.cut = cut
-        self.opened: list[Node] = []
-
-    def inputs(self, node: Node, kind: type[Op]) -> Sequence[Node]:
-        """The inputs of `node` if its op is a `kind`; otherwise none."""
-        if not isinstance(node.op, kind) or node is self.cut:
-            return ()
-        self.opened.append(node)
-        return node.inputs
-
-    def operand(self, node: Node | None, kind: type[Op]) -> Node | None:
-        """`x` if `node` is `kind(x)`."""
-        inputs = () if node is None else self.inputs(node, kind)
-        return inputs[0] if inputs else None
-
-    def is_number(self, node: Node, number: int) -> bool:
-        if not isinstance(node, Constant) or node.shape or node is self.cut:
-            return False
-        self.opened.append(node)
-        return bool(node.value == number)
-
-    def added_to(self, number: int, node: Node) -> Node | None:
-        """`x` if `node` is `number + x` or `x + number`."""
-        terms = self.inputs(node, Add)
-        for term, other in zip(terms, reversed(terms), strict=True):
-            if self.is_number(term, number):
-                return other
-        return None
-
-    def taken_from_one(self, node: Node) -> Node | None:
-        """`x` if `node` is `1 - x`."""
-        terms = self.inputs(node, Subtract)
-        return terms[1] if terms and self.is_number(terms[0], 1) else None
-
-    def beneath_rearranging(self, node: Node) -> tuple[Node, Callable[[Node], Node]]:
-        """The node that `node` reshapes or indexes, and a function that does so to another."""
-        steps = []
-        while node.op.rearranges and self.inputs(node, Op):
-            steps.append(node)
-            node = node.inputs[0]
-
-        def rearrange(other: Node) -> Node:
-            for step in reversed(steps):
-                other = with_inputs(step, (other, *step.inputs[1:]))
-            return other
-
-        return node, rearrange
+from autograd.rewrite.compensation import near_one, relied_on
+from autograd.rewrite.even_powers import even_power, times_itself
+from autograd.rewrite.match import Match
 
 
 def _sigmoid_logit(match: Match, node: Node) -> Node | None:
@@ -150,29 +106,64 @@ def log1p_of_minus_sigmoid(match: Match, node: Node) -> Node | None:
     return _log_of_complement(match, match.operand(node.inputs[0], Negative))
 
 
-def log_of_sum_of_exp(match: Match, node: Node) -> Node | None:
-    total, rearrange = match.beneath_rearranging(node.inputs[0])
-    if not isinstance(total.op, Sum) or not match.inputs(total, Sum):
+def _exponent(match: Match, node: Node | None, near_one: bool = False) -> Node | None:
+    """`z` if `node` is exp(z), even if it was reshaped or indexed afterwards.
+
+    A rule for the digits that are lost `near_one` does not get one whose loss is relied on.
+    """
+    if node is None:
         return None
-    z = _exponent(match, total.inputs[0])
-    return None if z is None else rearrange(logsumexp(z, total.op.axes, keepdims=total.op.keepdims))
-
-
-def _exponent(match: Match, node: Node) -> Node | None:
-    """`z` if `node` is exp(z), even if it was reshaped or indexed afterwards."""
     inner, rearrange = match.beneath_rearranging(node)
     z = match.operand(inner, Exp)
-    return None if z is None else rearrange(z)
+    return None if z is None or (near_one and match.is_relied_on(inner)) else rearrange(z)
+
+
+def log_of_exp(match: Match, node: Node) -> Node | None:
+    return _exponent(match, node.inputs[0], near_one=True)
+
+
+def log_of_sum_of_exp(match: Match, node: Node) -> Node | None:
+    total, rearrange = match.beneath_rearranging(node.inputs[0])
+    op = total.op
+    if not isinstance(op, Sum | Mean) or not match.inputs(total, Op):
+        return None
+    if (z := _exponent(match, total.inputs[0])) is None:
+        return None
+    result = logsumexp(z, op.axes, keepdims=op.keepdims)
+    return rearrange(result - log(op.count(z)) if isinstance(op, Mean) else result)
+
+
+def log_of_two_exps(match: Match, node: Node) -> Node | None:
+    inner, rearrange = match.beneath_rearranging(node.inputs[0])
+    exponents = [_exponent(match, term) for term in match.inputs(inner, Add)]
+    found = exponents and all(z is not None for z in exponents)
+    return rearrange(logaddexp(*exponents)) if found else None
+
+
+def log_of_exp_minus_one(match: Match, node: Node) -> Node | None:
+    inner, rearrange = match.beneath_rearranging(node.inputs[0])
+    z = match.operand(inner, Expm1)
+    if z is None:
+        z = _exponent(match, match.less_one(inner), near_one=True)
+    return None if z is None else rearrange(z + Log1mExp()(-z))
+
+
+def log_of_hyperbolic(match: Match, node: Node) -> Node | None:
+    inner, rearrange = match.beneath_rearranging(node.inputs[0])
+    if (z := match.operand(inner, Cosh)) is not None:
+        return rearrange(LogCosh()(z))
+    z = match.operand(inner, Sinh)
+    return None if z is None else rearrange(z + Log1mExp()(-2 * z) - math.log(2))
 
 
 def log_of_one_plus(match: Match, node: Node) -> Node | None:
     inner, rearrange = match.beneath_rearranging(node.inputs[0])
-    x = match.added_to(1, inner)
-    if x is None:
-        x = match.taken_from_one(inner)
-        return None if x is None else rearrange(log1p(-x))
-    z = _exponent(match, x)
-    return rearrange(log1p(x) if z is None else softplus(z))
+    added, taken = match.added_to(1, inner), match.taken_from_one(inner)
+    if (added is None and taken is None) or match.is_relied_on(inner):
+        return None
+    if taken is not None:
+        return rearrange(log1p(-taken))
+    return rearrange(log1p(added))
 
 
 def log1p_of_exp(match: Match, node: Node) -> Node | None:
@@ -180,19 +171,19 @@ def log1p_of_exp(match: Match, node: Node) -> Node | None:
     return None if z is None else softplus(z)
 
 
+def log1p_of_minus_exp(match: Match, node: Node) -> Node | None:
+    z = _exponent(match, match.operand(node.inputs[0], Negative), near_one=True)
+    return None if z is None else Log1mExp()(z)
+
+
 def exp_minus_one(match: Match, node: Node) -> Node | None:
-    first, second = node.inputs
-    for term, one, sign in ((first, second, 1), (second, first, -1)):
-        z = _exponent(match, term) if match.is_number(one, 1) else None
-        if z is not None:
-            return expm1(z) if sign == 1 else -expm1(z)
-    return None
-
-
-def minus_one_plus_exp(match: Match, node: Node) -> Node | None:
-    term = match.added_to(-1, node)
-    z = None if term is None else _exponent(match, term)
+    z = _exponent(match, match.less_one(node), near_one=True)
     return None if z is None else expm1(z)
+
+
+def one_minus_exp(match: Match, node: Node) -> Node | None:
+    z = _exponent(match, match.taken_from_one(node), near_one=True)
+    return None if z is None else -expm1(z)
 
 
 def spelled_out_sigmoid(match: Match, node: Node) -> Node | None:
@@ -211,22 +202,33 @@ RULES: dict[type[Op], list[Callable[[Match, Node], Node | None]]] = {
         log_of_softmax,
         log_of_sigmoid,
         log_of_one_minus_sigmoid,
+        log_of_exp,
         log_of_sum_of_exp,
+        log_of_two_exps,
+        log_of_exp_minus_one,
+        log_of_hyperbolic,
         log_of_one_plus,
     ],
-    Log1p: [log1p_of_exp, log1p_of_minus_sigmoid],
-    Subtract: [exp_minus_one],
-    Add: [minus_one_plus_exp],
+    Log1p: [log1p_of_exp, log1p_of_minus_exp, log1p_of_minus_sigmoid],
+    Subtract: [exp_minus_one, one_minus_exp],
+    Add: [exp_minus_one],
     Divide: [spelled_out_sigmoid, spelled_out_softmax],
+    Power: [even_power],
+    Square: [even_power],
+    Multiply: [times_itself],
 }
 
 
 class Stabiliser:
-    """Finds each node's stable form, once. No rule sees through the node `cut`."""
+    """Finds the stable form of each node that `outputs` need, once. No rule sees through `cut`.
 
-    def __init__(self, cut: Node | None = None) -> None:
-        self.cut = cut
-        self.bypassed: set[Node] = set()  # nodes that some replacement goes around
+    A form may itself have a stable form, as log1p(exp(z)) does.
+    """
+
+    def __init__(self, outputs: Any = (), cut: Collection[Node] = ()) -> None:
+        self.outputs, self.cut = outputs, cut
+        #: For a node that some forms go around, the nodes that those forms replace.
+        self.bypassing: dict[Node, list[Node]] = defaultdict(list)
         self._forms: dict[Node, Node | None] = {}
 
     def stable_form(self, node: Node) -> Node | None:
@@ -239,11 +241,30 @@ class Stabiliser:
                 self._forms[node] = self._first_match(node)
         return self._forms[node]
 
+    def operands(self, node: Node) -> set[Node]:
+        """The float nodes of the original graph over which the form of `node` is built."""
+
+        def parents(part: Node) -> tuple[Node, ...]:
+            return part.inputs if part.serial > node.serial and part.dtype.kind == "f" else ()
+
+        return {x for x in ancestors_first([self._forms[node]], parents) if x.serial < node.serial}
+
     def _first_match(self, node: Node) -> Node | None:
         for rule in RULES[type(node.op)]:
-            match = Match(None if self.cut is node else self.cut)
+            match = Match(node, self.cut, self._is_relied_on)
             form = rule(match, node)
             if form is not None:
-                self.bypassed.update(seen for seen in match.opened if seen is not node)
+                for seen in dict.fromkeys(match.opened):
+                    self.bypassing[seen].append(node)
                 return form
         return None
+
+    def _is_relied_on(self, node: Node) -> bool:
+        return near_one(node) in self._relied_on
+
+    @functools.cached_property
+    def _relied_on(self) -> set[Hashable]:
+        return relied_on(self._nodes())
+
+    def _nodes(self) -> list[Node]:
+        return topological_order(self.outputs)

@@ -10,8 +10,7 @@ import numpy as np
 
 from autograd import trees
 from autograd.arrays import Array, DType
-from autograd.backward import apply_rule, has_own_rule
-from autograd.graph import Node, Op, ancestors_first, topological_order, with_inputs
+from autograd.graph import Node, Op, built_since, oldest, with_inputs
 from autograd.interpreter import apply
 from autograd.leaves import Placeholder
 from autograd.ops import reduce
@@ -20,12 +19,15 @@ from autograd.ops.shape import (
     Extent,
     Shaped,
     broadcast_to,
+    expand_dims,
     held_to,
     moveaxis,
     shape_of,
 )
 from autograd.provenance import on_behalf_of
 from autograd.shapes import Shape, ShapeError
+from autograd.sweep.edges import apply_rule, has_own_rule
+from autograd.sweep.usage import reach, spread
 from autograd.transforms.tracing import Trace, as_nodes
 
 
@@ -39,10 +41,10 @@ def batched(outputs: Sequence[Node], replacements: Mapping[Node, Node]) -> list[
         expansion = _expansion_to_batch(node)
         return node.inputs if expansion is None else (*node.inputs, expansion)
 
-    for node in ancestors_first(outputs, parents):
+    for node in built_since(oldest(replacements), outputs, parents):
         if node not in done:
             done[node] = _batched_node(node, done)
-    return [done[node] for node in outputs]
+    return [done.get(node, node) for node in outputs]
 
 
 def _expansion_to_batch(node: Node) -> Node | None:
@@ -51,14 +53,14 @@ def _expansion_to_batch(node: Node) -> Node | None:
 
 
 def _batched_node(node: Node, done: Mapping[Node, Node]) -> Node:
-    inputs = [done[parent] for parent in node.inputs]
+    inputs = [done.get(parent, parent) for parent in node.inputs]
     mapped = [new.ndim > old.ndim for new, old in zip(inputs, node.inputs, strict=True)]
     if not any(mapped):
         return with_inputs(node, inputs)
     if isinstance(node.op, Shaped) and any(mapped[len(node.op.operands(inputs)) :]):
         raise ShapeError(f"vmap cannot give each example its own shape for {node}")
     if (expansion := _expansion_to_batch(node)) is not None:
-        return done[expansion]
+        return done.get(expansion, expansion)
     with on_behalf_of(node):
         result = node.op.batch(node, inputs, mapped)
         if result is None:
@@ -100,6 +102,16 @@ class Mapped(Op):
         (result,) = batched([rule], {**inputs, example: node, seed: grad})
         result = with_batch_axis(result, rule, shape_of(node)[0])
         return result if self.mapped[index] else reduce.sum(result, 0)
+
+
+@reach.register
+def _(op: Mapped, node: Node, used: Node, index: int) -> Node:
+    """An example uses only its own part of an input that is mapped."""
+    own, kept, inner = node.inputs[index], 0, op
+    while isinstance(inner, Mapped) and inner.mapped[index]:
+        kept, inner = kept + 1, inner.op  # type: ignore[assignment]
+    examples = reduce.any(used, range(kept, node.ndim))
+    return spread(expand_dims(examples, range(kept, own.ndim)), own)
 
 
 class Looped(Mapped):
@@ -151,10 +163,10 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
         count = _common_size(list(batches.values()))
         batches = {example: held_to(batch, 0, count) for example, batch in batches.items()}
 
-        first_stream = next(RandomState.serials)
+        start = oldest()
         outputs = as_nodes(trace.call(f, *trees.with_leaves(given, examples)))
-        for node in topological_order(outputs):  # as in a loop, each example draws for itself
-            if isinstance(node, RandomState) and node.serial > first_stream:
+        for node in built_since(start, trees.leaves(outputs)):
+            if isinstance(node, RandomState):  # as in a loop, each example draws for itself
                 batches[node] = node.branched(count)
 
         leaves = trees.leaves(outputs)

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from autograd import trees
-from autograd.backward import Edges, seed_for, sweep
+from autograd.backward import Sweep, seed_for
 from autograd.graph import Node, substitute, topological_order
 from autograd.leaves import Placeholder, constant
 from autograd.ops.elementwise import cast, identity
@@ -17,6 +17,7 @@ from autograd.ops.random import RandomState
 from autograd.ops.reduce import as_float
 from autograd.ops.shape import Positions, moveaxis, product_of, reshape, shape_of, zeros_like
 from autograd.shapes import ShapeError, compatible, element_count
+from autograd.sweep.kinks import irregular
 from autograd.transforms.batching import batched, with_batch_axis
 from autograd.transforms.tracing import Trace, as_nodes
 
@@ -24,21 +25,25 @@ Function: TypeAlias = Callable[..., Any]
 ArgNums: TypeAlias = int | Sequence[int]
 
 
-def pull_back(outputs: Sequence[Node], seeds: Sequence[Any], inputs: Sequence[Node]) -> list[Node]:
+def pull_back(
+    outputs: Sequence[Node], seeds: Sequence[Any], inputs: Sequence[Node], **options: Any
+) -> list[Node]:
     """Vector-Jacobian products: for each input, its gradient given one seed for each output."""
     totals: dict[Node, Node] = {}
     for output, given in zip(outputs, seeds, strict=True):
         if output.dtype.kind == "f":
             seed = seed_for(output, given)
             totals[output] = totals[output] + seed if output in totals else seed
-    table = sweep(totals, Edges(), inputs)
+    table = Sweep(totals, inputs, **options).grad_table
     return [table[x] if x in table else zeros_like(x) for x in inputs]
 
 
 def push_forward(outputs: Sequence[Node], inputs: Sequence[Node], tangents: Sequence[Any]) -> Any:
     """Jacobian-vector products. A pull-back is linear in its seeds, so its own is the transpose."""
-    seeds = [identity(zeros_like(as_float(output))) for output in outputs]
-    return pull_back(pull_back(outputs, seeds, inputs), tangents, seeds)
+    # Their values never reach the result, but they show what depends on a kink's convention.
+    seeds = [identity(irregular(as_float(y), number)) for number, y in enumerate(outputs)]
+    pulled = pull_back(outputs, seeds, inputs, used=lambda output: None)
+    return pull_back(pulled, tangents, seeds, transposing=inputs)
 
 
 def _traced(
@@ -203,9 +208,9 @@ def vjp(f: Function, *primals: Any, has_aux: bool = False) -> Any:
     inputs, outputs, aux = _traced(trace, f, range(len(primals)), has_aux, primals, {})
     # The pull-back runs later, and must still see this call's arguments and random draws.
     trace.values = {x: array.copy() for x, array in trace.values.items()}
-    order = topological_order((outputs, aux))
-    trace.symbolic = trace.is_open(order)
-    streams = [] if trace.symbolic else [node for node in order if isinstance(node, RandomState)]
+    trace.symbolic = trace.is_open((outputs, aux))
+    order = [] if trace.symbolic else topological_order((outputs, aux))
+    streams = [node for node in order if isinstance(node, RandomState)]
     frozen = substitute(outputs, {stream: constant(stream.value) for stream in streams})
 
     def pullback(cotangent: Any) -> Any:

@@ -11,9 +11,17 @@ import numpy as np
 from autograd import trees
 from autograd.arrays import FLOAT64, Array, as_array
 from autograd.fingerprint import fingerprint
-from autograd.graph import Constant, Node, as_node, substitute, topological_order
+from autograd.graph import (
+    Constant,
+    Node,
+    as_node,
+    oldest,
+    parents_since,
+    substitute,
+    topological_order,
+)
 from autograd.interpreter import Interpreted, random_updates
-from autograd.leaves import Placeholder, Variable, constant
+from autograd.leaves import Placeholder, constant
 from autograd.ops.elementwise import cast, identity
 from autograd.ops.random import RandomState
 
@@ -53,15 +61,19 @@ class Trace:
         finally:
             tracing.reset(token)
 
-    def is_open(self, order: Sequence[Node]) -> bool:
+    def is_open(self, outputs: Any) -> bool:
         """Whether someone outside may yet feed these nodes, or differentiate through them."""
-        # Within another transform, a draw made now would be shared by all its calls or examples.
-        closed = () if tracing.get() else RandomState
-        return self.symbolic or any(
-            node not in self.values and not isinstance(node, closed)
+        start = oldest(self.values)
+        # The walk ends at older nodes: in a loop, they stand for all the turns before.
+        order = [] if self.symbolic else topological_order(outputs, parents_since(start))
+        if self.symbolic or any(
+            node.is_open and node not in self.values
             for node in order
-            if not node.inputs and isinstance(node, Placeholder | Variable)
-        )
+            if not node.inputs or node.serial < start
+        ):
+            return True
+        # Within another transform, a draw made now would be shared by all its calls or examples.
+        return tracing.get() and any(type(x) is RandomState for x in topological_order(outputs))
 
     def finish(self, traced: Any, derive: Derive, recipe: Hashable = None) -> Any:
         """`derive(traced)`, as nodes if the trace is open, and otherwise as arrays.
@@ -69,10 +81,10 @@ class Trace:
         A `recipe` says which `derive` this is. The program is then kept for equal graphs, and
         most calls cost only the trace and the arithmetic.
         """
-        order = topological_order(traced)
-        if self.is_open(order):
+        if self.is_open(traced):
             fixed: dict[Node, Node] = {x: constant(array) for x, array in self.values.items()}
             return substitute(derive(traced), fixed) if fixed else derive(traced)
+        order = topological_order(traced)
         if recipe is None or (key := _key(traced, order)) is None:
             results, program = _prepare(derive(traced), list(self.values))
             return trees.with_leaves(results, program.run([*self.values.values()]))

@@ -50,7 +50,7 @@ def translate(
 
 def _write(writer: Writer, outputs: list[ag.Node], tensors: dict[ag.Node, Tensor]) -> None:
     """Add a tensor for each node that `outputs` need."""
-    stabiliser = ag.Stabiliser()
+    stabiliser = ag.Stabiliser(outputs)
     stand_ins: dict[ag.Node, ag.Node] = {}
 
     def parents(node: ag.Node) -> Sequence[ag.Node]:

@@ -16,6 +16,7 @@ from autograd.ops.arithmetic import Divide, Power
 from autograd.ops.cumulative import CumSum
 from autograd.ops.transcendental import Tanh
 from autograd.rewrite import simplify, stabilise
+from autograd.sweep import kinks, zeros
 
 HAS_PYTORCH = importlib.util.find_spec("torch") is not None
 commit = importlib.import_module("autograd.compiler.plan.commit")
@@ -59,6 +60,10 @@ IN_CODE = {
     "a square that loses a factor": (simplify.RULES, Power, [_square_as_base], 17),
     "log(2 + x) taken for log1p(x)": (stabilise.Match, "is_number", _any_number, 161),
 }
+AT_EXACT_POINTS = {
+    "0 times infinity taken for 0": (zeros, "is_pole", lambda *_: False, 51),
+    "conventions multiplied together": (kinks.Conventions, "doubts", lambda *_: None, 13),
+}
 IN_RULES = {
     "a slope 0.0001% off": (Tanh, "derivative", lambda op, y, _: 1.000001 - y * y, 17),
     "a sum that runs the wrong way": (CumSum, "backward", lambda op, y, grad, _: op(grad), 66),
@@ -67,11 +72,11 @@ IN_RULES = {
 }
 
 
-@pytest.mark.parametrize("fault", [*IN_CODE, *IN_RULES])
+@pytest.mark.parametrize("fault", [*IN_CODE, *AT_EXACT_POINTS, *IN_RULES])
 def test_a_planted_fault_is_found(fault, monkeypatch, tmp_path):
     if fault in IN_RULES and not HAS_PYTORCH:
         pytest.skip("needs PyTorch")
-    place, name, faulty, first = {**IN_CODE, **IN_RULES}[fault]
+    place, name, faulty, first = {**IN_CODE, **AT_EXACT_POINTS, **IN_RULES}[fault]
     (monkeypatch.setitem if isinstance(place, dict) else monkeypatch.setattr)(place, name, faulty)
     # Faulty code must neither be taken from, nor be left among, the kernels and programs kept.
     monkeypatch.setattr("autograd.compiler.run.code._by_form", {})

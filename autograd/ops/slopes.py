@@ -1,0 +1,86 @@
+"""The ops that derivatives use where a slope is infinite, or is only a convention."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd.graph import Node
+from autograd.ops.elementwise import Elementwise, MaskedProduct, where
+
+
+class StrictChain(Elementwise):
+    """`grad * slope` for a slope that may be infinite: unlike in a chain, 0 times that is NaN.
+
+    A third input says which elements are used. The result is 0 at the others.
+    """
+
+    def promote(self, inputs: Sequence[Any]) -> tuple[Node, ...]:
+        return *super().promote(inputs[:2]), *inputs[2:]
+
+    def expand(self, *inputs: Node) -> Node:
+        grad, slope, *used = inputs
+        return where(used[0], grad * slope, 0) if used else grad * slope
+
+    def derivative(self, node: Node, index: int) -> Node:
+        # A product that has no value has no slope either.
+        return node.inputs[1] if index == 0 else where(node != node, node, node.inputs[0])
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        return (self if index == 0 else MaskedProduct())(grad, self.derivative(node, index))
+
+
+class Marker(Elementwise):
+    """The first input, with its gradient. A subclass tells the sweep something about it."""
+
+    def expand(self, *inputs: Node) -> Node:
+        return inputs[0]
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node | None:
+        return grad if index == 0 else None
+
+
+class Weighted(Marker):
+    """A product that has the second input as a factor: 0 where that is, even if the rest is not
+    finite."""
+
+    def expand(self, *inputs: Node) -> Node:
+        product, weight = inputs
+        return where(weight == 0, 0, product)
+
+
+class KinkSlope(Marker):
+    """The slope of a distance from 0, which is the second input. At 0 it is a convention."""
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node | None:
+        return where(node.inputs[1] == 0, 0, grad) if index == 0 else None
+
+
+class Finite(Marker):
+    """NaN in place of infinity, for the slope of a function that grows slowly but without bound.
+
+    After an overflow that slope would be 0, and hide all that the argument depends on.
+    """
+
+    def expand(self, *inputs: Node) -> Node:
+        return where(inputs[0] == np.inf, np.nan, inputs[0])
+
+
+class Singular(Elementwise):
+    """The first input, which has no slope where the second is 0."""
+
+    def expand(self, *inputs: Node) -> Node:
+        return inputs[0]
+
+    def derivative(self, node: Node, index: int) -> Node | None:
+        return where(node.inputs[1] == 0, np.nan, node.dtype.type(1)) if index == 0 else None
+
+
+def nonzero(distance: Node) -> Node:
+    """A divisor that makes slopes at the origin 0, not 0 / 0."""
+    return where(distance == 0, 1, distance)
+
+
+strict_chain, weighted, kink_slope, finite = StrictChain(), Weighted(), KinkSlope(), Finite()

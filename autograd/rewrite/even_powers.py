@@ -1,0 +1,82 @@
+"""Even powers of distances, without the root: abs(t) has a kink at 0, and its square has none."""
+
+from __future__ import annotations
+
+from autograd.graph import Node
+from autograd.ops import reduce
+from autograd.ops.arithmetic import Abs, Divide, Multiply, Sqrt, square
+from autograd.ops.signs import never_negative
+from autograd.ops.statistics import Norm, Std, Var
+from autograd.ops.trigonometric import Hypot
+from autograd.rewrite.match import Match
+
+DISTANCES = (Abs, Hypot, Norm, Std, Sqrt)
+
+
+def even_power(match: Match, node: Node) -> Node | None:
+    exponent = match.number(node.inputs[1]) if node.inputs[1:] else 2.0
+    if exponent is None or exponent <= 0 or exponent % 2:
+        return None
+    return _power(match, node.inputs[0], exponent)
+
+
+def times_itself(match: Match, node: Node) -> Node | None:
+    """r * r, and c * r * r as Python groups it."""
+    first, second = node.inputs
+    if _are_alike(match, first, second):
+        return _power(match, second, 2)
+    factors = match.inputs(first, Multiply) if isinstance(second.op, DISTANCES) else ()
+    if factors and _are_alike(match, factors[1], second):
+        squared = _power(match, second, 2)
+        return None if squared is None else factors[0] * squared
+    return None
+
+
+def _are_alike(match: Match, first: Node, second: Node) -> bool:
+    if first is second:
+        return True
+    kind = type(first.op)
+    if kind is not type(second.op) or kind not in DISTANCES or vars(first.op) != vars(second.op):
+        return False
+    return [*map(id, match.inputs(first, kind))] == [*map(id, second.inputs)]
+
+
+def _power(match: Match, base: Node, exponent: float) -> Node | None:
+    base, rearrange = match.beneath_rearranging(base)
+    distance, factor = _unscaled(match, base)
+
+    def scaled(x: Node) -> Node:
+        return x if factor is None else base.op(x, factor)
+
+    op = distance.op
+    if not isinstance(op, DISTANCES) or not (inputs := match.inputs(distance, type(op))):
+        return None
+    if isinstance(op, Abs):
+        return rearrange(_raised(scaled(inputs[0]), exponent))
+    if isinstance(op, Hypot):
+        return rearrange(
+            _raised(square(scaled(inputs[0])) + square(scaled(inputs[1])), exponent / 2)
+        )
+    if isinstance(op, Norm):
+        one_factor = factor is None or not factor.shape
+        if op.order <= 0 or op.order % 2 or exponent % op.order or not one_factor:
+            return None
+        powers = reduce.sum(_raised(scaled(inputs[0]), op.order), op.axes, keepdims=op.keepdims)
+        return rearrange(_raised(powers, exponent / op.order))
+    if factor is not None or (isinstance(op, Sqrt) and not never_negative(inputs[0])):
+        return None
+    squared = Var(**vars(op))(inputs[0]) if isinstance(op, Std) else inputs[0]
+    return rearrange(_raised(squared, exponent / 2))
+
+
+def _unscaled(match: Match, node: Node) -> tuple[Node, Node | None]:
+    """r and c, if `node` is r * c, c * r or r / c for a distance r."""
+    for kind, place in (Multiply, 0), (Multiply, 1), (Divide, 0):
+        found = isinstance(node.op, kind) and isinstance(node.inputs[place].op, DISTANCES)
+        if found and match.inputs(node, kind):
+            return node.inputs[place], node.inputs[1 - place]
+    return node, None
+
+
+def _raised(x: Node, exponent: float) -> Node:
+    return x if exponent == 1 else square(x) if exponent == 2 else x**exponent

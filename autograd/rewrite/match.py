@@ -1,0 +1,81 @@
+"""How a stabilising rule looks at the graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Sequence
+
+from autograd.graph import Constant, Node, Op, with_inputs
+from autograd.ops.arithmetic import Add, Subtract
+
+
+class Match:
+    """One rule's look at `root`. It notes the nodes that the rule sees through: none of `cut`.
+
+    `is_relied_on(node)` says whether some formula in the graph needs that node's rounding.
+    """
+
+    def __init__(
+        self,
+        root: Node,
+        cut: Container[Node] = (),
+        is_relied_on: Callable[[Node], bool] = lambda node: False,
+    ) -> None:
+        self.root, self.cut, self.is_relied_on = root, cut, is_relied_on
+        self.opened: list[Node] = []
+
+    def _opens(self, node: Node) -> bool:
+        if node is not self.root:
+            if node in self.cut:
+                return False
+            self.opened.append(node)
+        return True
+
+    def inputs(self, node: Node, kind: type[Op]) -> Sequence[Node]:
+        """The inputs of `node` if its op is a `kind`; otherwise none."""
+        return node.inputs if isinstance(node.op, kind) and self._opens(node) else ()
+
+    def operand(self, node: Node | None, kind: type[Op]) -> Node | None:
+        """`x` if `node` is `kind(x)`."""
+        inputs = () if node is None else self.inputs(node, kind)
+        return inputs[0] if inputs else None
+
+    def number(self, node: Node) -> float | None:
+        """The value of a constant with no axes."""
+        if not isinstance(node, Constant) or node.shape or not self._opens(node):
+            return None
+        return float(node.value)
+
+    def is_number(self, node: Node, number: int) -> bool:
+        return self.number(node) == number
+
+    def added_to(self, number: int, node: Node) -> Node | None:
+        """`x` if `node` is `number + x` or `x + number`."""
+        terms = self.inputs(node, Add)
+        for term, other in zip(terms, reversed(terms), strict=True):
+            if self.is_number(term, number):
+                return other
+        return None
+
+    def taken_from_one(self, node: Node) -> Node | None:
+        """`x` if `node` is `1 - x`."""
+        terms = self.inputs(node, Subtract)
+        return terms[1] if terms and self.is_number(terms[0], 1) else None
+
+    def less_one(self, node: Node) -> Node | None:
+        """`x` if `node` is `x - 1` or `x + -1`."""
+        terms = self.inputs(node, Subtract)
+        return terms[0] if terms and self.is_number(terms[1], 1) else self.added_to(-1, node)
+
+    def beneath_rearranging(self, node: Node) -> tuple[Node, Callable[[Node], Node]]:
+        """The node that `node` reshapes or indexes, and a function that does so to another."""
+        steps = []
+        while node.op.rearranges and self.inputs(node, Op):
+            steps.append(node)
+            node = node.inputs[0]
+
+        def rearrange(other: Node) -> Node:
+            for step in reversed(steps):
+                other = with_inputs(step, (other, *step.inputs[1:]))
+            return other
+
+        return node, rearrange

@@ -1,0 +1,1 @@
+"""What the reverse sweep in backward.py calls on: its edges, its sums, and its care for zeros."""

@@ -1,0 +1,83 @@
+"""The graph as the sweep sees it, and the gradient along one of its edges."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from autograd.graph import Node, Op, built_since, nodes_in
+from autograd.ops.elementwise import Elementwise, cast
+from autograd.ops.reduce import unbroadcast
+from autograd.ops.shape import reshape, shape_of
+from autograd.rewrite.stabilise import Stabiliser
+from autograd.shapes import ShapeError, compatible
+
+
+class Edges(Stabiliser):
+    """A node with a stable form, or a composite with no rule of its own, has that stand-in as its
+    only parent, and hands its gradient over unchanged.
+
+    The graph stops at `ends`, and holds no node that was built before the serial number `since`.
+    """
+
+    def __init__(
+        self, outputs: Any, cut: Collection[Node] = (), ends: Collection[Node] = (), since: int = 0
+    ) -> None:
+        super().__init__(outputs, {*cut, *ends})
+        self._ends, self.since = {*ends}, since
+
+    def _nodes(self) -> list[Node]:
+        return built_since(self.since, nodes_in(self.outputs))
+
+    def stand_in(self, node: Node) -> Node | None:
+        form = self.stable_form(node)
+        if form is None and node.expansion is not None and not has_own_rule(node.op):
+            return node.expansion
+        return form
+
+    def parents(self, node: Node) -> Sequence[Node]:
+        if node in self._ends:
+            return ()
+        stand_in = self.stand_in(node)
+        return node.inputs if stand_in is None else (stand_in,)
+
+
+def leading_from(wrt: Collection[Node], order: Sequence[Node], edges: Edges) -> set[Node]:
+    """The nodes `wrt`, and the float nodes computed from them."""
+    found = set(wrt)
+    for node in order:
+        if node.dtype.kind == "f" and not found.isdisjoint(edges.parents(node)):
+            found.add(node)
+    return found
+
+
+def has_own_rule(op: Op) -> bool:
+    """Whether `op` defines its derivative, instead of leaving that to its expansion."""
+    kind = type(op)
+    if kind.backward is Elementwise.backward:
+        return kind.derivative is not Elementwise.derivative  # type: ignore[attr-defined]
+    return kind.backward is not Op.backward
+
+
+def apply_rule(node: Node, grad: Node, index: int) -> Node | None:
+    """The op's gradient for one input, in that input's shape and dtype."""
+    return fitted(node.op.backward(node, grad, index), node, index)
+
+
+def fitted(result: Any, node: Node, index: int) -> Node | None:
+    """What a rule of `node` gave for one input, in that input's shape and dtype."""
+    if result is None:
+        return None
+    if not isinstance(result, Node):
+        raise TypeError(f"{node.op.name}.backward must return one node or None, not {result!r:.80}")
+    parent = node.inputs[index]
+    if node.op.broadcasts and result.shape != parent.shape:
+        result = unbroadcast(result, parent.shape)
+    if result.shape != parent.shape and not compatible(result.shape, parent.shape):
+        raise ShapeError(
+            f"{node.op.name}.backward gave a gradient of shape {result.shape} for input {index} "
+            f"of {node}, which has shape {parent.shape}"
+        )
+    if result.shape != parent.shape:  # one knows a size that the other leaves open
+        result = reshape(result, shape_of(parent))
+    return cast(result, parent.dtype)

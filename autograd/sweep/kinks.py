@@ -1,0 +1,67 @@
+"""Higher derivatives through a distance that is 0.
+
+abs, hypot and norm have the slope 0 at the origin, by convention. A second derivative multiplies
+two such slopes, and their product is not 0 from any side: cos(abs(t)) is smooth, and curved. So
+where the gradient that reaches a kink depends on an earlier derivative's convention, it is NaN.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from autograd.graph import Node, copy_onto
+from autograd.ops.arithmetic import Abs
+from autograd.ops.elementwise import cast, where
+from autograd.ops.shape import Positions, broadcast_to, shape_of
+from autograd.ops.signs import always_positive
+from autograd.ops.slopes import KinkSlope
+from autograd.ops.statistics import Length
+from autograd.ops.transcendental import sin
+from autograd.ops.trigonometric import Hypot
+
+DISTANCES = (Abs, Hypot, Length)
+
+
+def irregular(like: Node, number: int) -> Node:
+    """Values from 1 to 3 that no sum cancels by accident. Each `number` gives others."""
+    return cast(2 + sin(Positions.to(shape_of(like)) + number**0.5 + 1), like.dtype)
+
+
+class Conventions:
+    """The slopes that earlier sweeps chose for the kinks among the nodes of `order`."""
+
+    def __init__(self, order: Sequence[Node]) -> None:
+        self._order = order
+
+    @functools.cached_property
+    def _otherwise(self) -> dict[Node, Node]:
+        """What nodes would be, had other slopes been chosen."""
+        slopes = [node for node in self._order if isinstance(node.op, KinkSlope)]
+        return {
+            slope: where(slope.inputs[1] == 0, irregular(slope, number), slope.inputs[0])
+            for number, slope in enumerate(slopes)
+            if not always_positive(slope.inputs[1])
+        }
+
+    @functools.cached_property
+    def _since(self) -> int:
+        return min(node.serial for node in self._otherwise)
+
+    def doubts(self, node: Node, grad: Node) -> tuple[Node, Node] | None:
+        """Where a distance is 0 and other slopes would have changed `grad`; and a term to add to
+        its inputs' gradients, which is NaN there."""
+        if not isinstance(node.op, DISTANCES) or always_positive(node) or not self._otherwise:
+            return None
+        (other,) = copy_onto([grad], self._otherwise, self._since)
+        if other is grad:
+            return None
+        doubtful = (node == 0) & (other != grad)
+        where_doubtful, both = doubtful, grad + other
+        if isinstance(node.op, Length):
+            where_doubtful = node.op.realign(doubtful)
+            both = broadcast_to(node.op.realign(both), shape_of(node.inputs[0]))
+        # As a multiple of both gradients, it stays NaN in further derivatives and in forward mode.
+        return doubtful, where(where_doubtful, both * np.nan, 0)

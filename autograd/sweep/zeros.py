@@ -1,0 +1,174 @@
+"""Zero times infinity, at a pole: an op whose slope is infinite somewhere, as sqrt's is at 0.
+
+The gradient that arrives there may be 0 for two reasons. If a selection or a weight of 0 left the
+element unused, the result is 0. If arithmetic made the zero, as in cos(sqrt(t)), the two factors
+do not tell the result, and it is NaN. So a pole, and no other op, asks which elements are used.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+from autograd.graph import Node, ancestors_first
+from autograd.ops.arithmetic import Divide, Multiply, Power, Sqrt
+from autograd.ops.elementwise import Chain, Elementwise, MaskedProduct, cast
+from autograd.ops.linalg import MatMul
+from autograd.ops.signs import always_positive, never_negative, scalar_value
+from autograd.ops.slopes import Singular, StrictChain, Weighted, strict_chain, weighted
+from autograd.ops.transcendental import Log, Log1mExp, Log1p, Log2, Log10
+from autograd.ops.trigonometric import ArcCos, ArcCosh, ArcSin, ArcTanh
+from autograd.provenance import on_behalf_of
+from autograd.sweep.edges import Edges
+from autograd.sweep.totals import Term, total
+from autograd.sweep.usage import SELECTIONS, uses
+
+Mask = Node | None
+
+
+def is_pole(node: Node, index: int) -> bool:
+    """Whether the slope along an input may be infinite. An overflow is not a pole: it is flat."""
+    kind, x = type(node.op), node.inputs[index]
+    if kind in (Sqrt, Log, Log2, Log10) or (kind is Divide and index == 1):
+        return not always_positive(x)
+    if kind is Power and index == 0:
+        exponent = scalar_value(node.inputs[1])
+        return (exponent is None or exponent < 1) and not always_positive(x)
+    if kind is Log1p:
+        return not never_negative(x)
+    if kind in (ArcSin, ArcCos, ArcCosh, ArcTanh, Log1mExp, StrictChain, Singular):
+        return index == 0
+    return kind.backward is Elementwise.backward and not kind.__module__.startswith("autograd.")
+
+
+def _other_factor(node: Node, index: int) -> Node | None:
+    """What the slope along an input is in proportion to, unless that cannot be 0."""
+    kind = type(node.op)
+    is_product = kind in (Multiply, MatMul, MaskedProduct)
+    if not (is_product or (kind, index) in [(Divide, 1), (Chain, 1), (Weighted, 0)]):
+        return None
+    other = node.inputs[1 - index]
+    return None if other is node.inputs[index] or scalar_value(other) else other
+
+
+class Zeros:
+    """One sweep's Jacobian products. Masks are built on demand, from the `terms` so far.
+
+    `seeded(output)` is the mask that the sweep starts with. All that is not `varying` stays the
+    same along the derivative. A `transposed` sweep runs over a backward pass, for its seeds.
+    """
+
+    def __init__(
+        self,
+        order: Sequence[Node],
+        edges: Edges,
+        terms: Mapping[Node, Sequence[Term]],
+        varying: Collection[Node],
+        seeded: Callable[[Node], Mask],
+        transposed: bool,
+    ) -> None:
+        self._edges, self._terms, self._varying = edges, terms, varying
+        self._seeded, self._transposed = seeded, transposed
+        #: Elements that count as used whatever the node's children make of them.
+        self.also_used: dict[Node, Node] = {}
+        self._partial: dict[Node, bool] = {}
+        self._masks: dict[Node, Node] = {}
+        self._poles = {
+            (node, index)
+            for node in order
+            if node in varying and edges.stand_in(node) is None
+            for index, parent in enumerate(node.inputs)
+            if parent in varying and is_pole(node, index)
+        }
+        #: Nodes whose own slope may be infinite, and those whose gradient may be.
+        self._over_pole = {node for node, _ in self._poles}
+        self._under_pole = {node.inputs[index] for node, index in self._poles}
+        for node in order if self._poles else ():
+            if node in varying and not self._over_pole.isdisjoint(edges.parents(node)):
+                self._over_pole.add(node)
+        for node in reversed(order) if self._poles else ():
+            if node in self._under_pole:
+                self._under_pole.update(edges.parents(node))
+
+    def apply_rule(self, node: Node, grad: Node, index: int) -> Any:
+        """The op's gradient for one input, before it is fitted to that input."""
+        op: Any = node.op
+        if (node, index) not in self._poles:
+            result = op.backward(node, grad, index)
+        elif (result := op.derivative(node, index)) is not None:
+            used = self.used(node)
+            result = strict_chain(grad, result, *[] if used is None else [used])
+        if (node in self._under_pole or node in self._over_pole) and not isinstance(op, MatMul):
+            weight = _other_factor(node, index)
+            if weight is not None and weight not in self._varying:
+                result = weighted(result, weight)
+        return result
+
+    def used(self, node: Node) -> Mask:
+        """The elements of `node` that the outputs use. Its children must have been swept."""
+        partial, masks = self._partial, self._masks
+        for other in ancestors_first([node], lambda n: () if n in partial else self._children(n)):
+            if other not in partial:
+                partial[other] = all(self._is_partial(other, term) for term in self._terms[other])
+        if not partial[node]:
+            return None
+
+        def done(other: Node) -> bool:
+            return other in masks or not partial[other]
+
+        for other in ancestors_first([node], lambda n: () if done(n) else self._children(n)):
+            if not done(other):
+                masks[other] = self._mask(other)
+        return masks[node]
+
+    def _children(self, node: Node) -> list[Node]:
+        return [term.child for term in self._terms[node] if term.child is not node]
+
+    def _is_partial(self, node: Node, term: Term) -> bool:
+        """Whether this use of `node` may leave some of its elements out."""
+        _, child, index = term
+        if child is node:
+            return self._seeded(node) is not None
+        if self._partial[child] or self._edges.stand_in(child) is not None:
+            return self._partial[child]
+        return isinstance(child.op, SELECTIONS) or self._weight(child, index) is not None
+
+    def _mask(self, node: Node) -> Node:
+        terms = [term._replace(grad=self._use(node, term)) for term in self._terms[node]]
+        with on_behalf_of(node, derivative=True):
+            if len(terms) > 1:
+                terms = [term._replace(grad=cast(term.grad, node.dtype)) for term in terms]
+            mask = cast(total(terms), bool)
+            return mask | self.also_used[node] if node in self.also_used else mask
+
+    def _use(self, node: Node, term: Term) -> Any:
+        _, child, index = term
+        if child is node:
+            return self._seeded(node)
+        used = self._masks.get(child)
+        if self._edges.stand_in(child) is not None:
+            return used
+        with on_behalf_of(child, derivative=True):
+            weight = self._weight(child, index)
+            return uses(child, used, index, None if weight is None else weight())
+
+    def _weight(self, node: Node, index: int) -> Callable[[], Node] | None:
+        """For one factor of a product, what builds the mask of where the other lets it through.
+
+        Where a = 0, the slope of a * b is a' * b, however steep b is. That must not be said of
+        both factors at once: sqrt(t) * sqrt(t) has the slope 1.
+        """
+        op, own, other = node.op, node.inputs[index], _other_factor(node, index)
+        if isinstance(op, StrictChain) and index == 1:
+            return lambda: op.derivative(node, index) != 0
+        if other is None:
+            return None
+        # In the sweep's own products, one factor is known to be the weight.
+        is_gradient = isinstance(op, Chain) or (isinstance(op, MaskedProduct) and index == 0)
+        if is_gradient or other not in self._varying:
+            return lambda: other != 0
+        if self._transposed or isinstance(op, Weighted):
+            return None
+        if other not in self._over_pole and not isinstance(op, MaskedProduct):
+            return lambda: other != 0
+        return None if isinstance(op, MatMul) else lambda: (other != 0) | (own == 0)

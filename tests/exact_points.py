@@ -1,0 +1,299 @@
+"""Random formulas at points where values are exactly 0, 1 or equal, against exact differences.
+
+Random points never meet a pole or a kink, and these nearly always do. The reference is the formula
+as written, in numbers of 200 digits. A derivative may be NaN, but a finite one must be right.
+"""
+
+import itertools
+
+import mpmath
+import numpy as np
+
+import autograd as ag
+
+EXACT = mpmath.mp.clone()
+EXACT.dps = 200
+STEP = EXACT.mpf(2) ** -128
+VALUES = (0.0, 0.0, 0.0, 1.0, 1.0, -1.0, 0.5, 2.0)
+TOLERANCE = 1e-7
+
+
+class Undefined(Exception):
+    """The formula has no real value here."""
+
+
+def _real(value):
+    if not isinstance(value, EXACT.mpf) or EXACT.isnan(value):
+        raise Undefined
+    return value
+
+
+def _each(function):
+    return np.vectorize(lambda *xs: _real(function(*xs)), otypes=[object])
+
+
+def _over(x, y):
+    return x / y if y else x * EXACT.inf
+
+
+def _power(x, p):
+    if p < 0 and not x:
+        return EXACT.inf
+    return EXACT.power(x, p)
+
+
+def _exp(x):
+    return EXACT.exp(x) if abs(x) < 700 else EXACT.inf if x > 0 else EXACT.zero
+
+
+def _turning(function):
+    return lambda x: function(x) if abs(x) < 1e6 else EXACT.nan
+
+
+class Exact:
+    """The ops on vectors of long numbers. It notes what each kink was given, 0 at the kink."""
+
+    sqrt, log, log1p = _each(EXACT.sqrt), _each(EXACT.log), _each(EXACT.log1p)
+    sin, cos = _each(_turning(EXACT.sin)), _each(_turning(EXACT.cos))
+    tanh, arctan, exp = _each(EXACT.tanh), _each(EXACT.atan), _each(_exp)
+    arcsin, arccos, arccosh = _each(EXACT.asin), _each(EXACT.acos), _each(EXACT.acosh)
+    divide, power = _each(_over), _each(_power)
+    cumsum, cumprod = staticmethod(np.cumsum), staticmethod(np.cumprod)
+    sum, prod, stack = staticmethod(np.sum), staticmethod(np.prod), staticmethod(np.stack)
+    square = staticmethod(np.square)
+
+    def __init__(self):
+        self.choices, self.distances = [], []
+
+    def _distance(self, value):
+        self.distances += np.ravel(value).tolist()
+        return value
+
+    def abs(self, x):
+        return self._distance(np.abs(x))
+
+    def hypot(self, x, y):
+        return self._distance(self.sqrt(x * x + y * y))
+
+    def norm(self, x):
+        return self._distance(self.sqrt(np.sum(x * x)))
+
+    def std(self, x):
+        return self._distance(self.sqrt(sum((a - b) ** 2 for a in x for b in x) / 18))
+
+    def maximum(self, x, y):
+        self.choices += (x - y).tolist()
+        return np.maximum(x, y)
+
+    def relu(self, x):
+        return self.maximum(x, EXACT.zero)
+
+    def max(self, x):
+        self.choices += [a - b for a, b in itertools.combinations(x, 2)]
+        return max(x)
+
+    def logsumexp(self, x):
+        return self.log(np.sum(self.exp(x)))
+
+    def softmax(self, x):
+        return self.divide(self.exp(x), np.sum(self.exp(x)))
+
+
+ONES, WEIGHTS = np.ones(3), np.array([0.0, 1.0, -2.0])
+MATRIX = np.array([[1.0, 0.0, -1.0], [0.0, 0.0, 2.0], [0.0, 1.0, 1.0]])
+#: A move makes a vector of three from two others, with the ops of `m`. These have poles or kinks.
+SHARP = [
+    *[lambda m, x, y: m.sqrt(x)] * 2,
+    *[lambda m, x, y: m.abs(x)] * 2,
+    *[lambda m, x, y, p=p: m.power(x, p) for p in (0.5, 1.5, 0.25, -1)],
+    lambda m, x, y: m.divide(x, y),
+    lambda m, x, y: m.log(x),
+    lambda m, x, y: m.log1p(x),
+    lambda m, x, y: m.arcsin(x),
+    lambda m, x, y: m.arccos(x),
+    lambda m, x, y: m.arccosh(x),
+    lambda m, x, y: m.hypot(x, y),
+    lambda m, x, y: m.norm(x) * ONES,
+    lambda m, x, y: m.std(x) * ONES,
+]
+#: These can make those smooth again.
+SMOOTHING = [
+    *[lambda m, x, y, p=p: m.power(x, p) for p in (2, 2, 3, 4)],
+    lambda m, x, y: m.cos(x),
+    lambda m, x, y: x * x,
+    lambda m, x, y: x * y,
+    lambda m, x, y: m.square(x),
+    lambda m, x, y: m.exp(x),
+    lambda m, x, y: m.exp(-x * x),
+    lambda m, x, y: (1 + x) * m.exp(-x),
+    lambda m, x, y: m.tanh(x),
+    lambda m, x, y: m.arctan(x),
+    lambda m, x, y: m.divide(y, 1 + x * x),
+]
+MOVES = [
+    *SHARP,
+    *SMOOTHING,
+    *[lambda m, x, y: x - y] * 2,
+    *[lambda m, x, y: x * y] * 2,
+    lambda m, x, y: x + y,
+    lambda m, x, y: 1 - x,
+    lambda m, x, y: 1 + x,
+    lambda m, x, y: -0.5 * x,
+    lambda m, x, y: m.sin(x),
+    lambda m, x, y: m.relu(x),
+    lambda m, x, y: m.maximum(x, y),
+    lambda m, x, y: m.max(x) * ONES,
+    lambda m, x, y: m.sum(x) * ONES,
+    lambda m, x, y: m.prod(x) * ONES,
+    lambda m, x, y: m.cumsum(x),
+    lambda m, x, y: m.cumprod(x),
+    lambda m, x, y: m.logsumexp(x) * ONES,
+    lambda m, x, y: m.softmax(x),
+    lambda m, x, y: WEIGHTS * x,
+    lambda m, x, y: MATRIX @ x,
+    lambda m, x, y: (x @ y) * ONES,
+    lambda m, x, y: (m.stack([x, y, x]) @ m.stack([y, x, x]))[1],
+    lambda m, x, y: x[::-1],
+    lambda m, x, y: x[[0, 0, 2]],
+    lambda m, x, y: m.stack([x[0], y[1], x[1]]),
+]
+
+
+class Formula:
+    """A scalar function of a vector of three, and a `point` at which it has a value."""
+
+    def __init__(self, seed):
+        rng = np.random.default_rng([seed, 1])
+        self.point, self.steps = rng.choice(VALUES, 3), []
+        self.weights = rng.choice([1.0, 1.0, -0.5, 3.0], 3)
+        self.direction = rng.choice([1.0, -0.75, 0.25, 0.0], 3)
+        for _ in range(rng.integers(2, 7)):
+            count = len(self.steps) + 1
+            first = count - 1 if rng.random() < 0.8 else rng.integers(count)
+            moves = [rng.integers(len(MOVES))]
+            if moves[0] < len(SHARP) and rng.random() < 0.7:
+                moves.append(len(SHARP) + rng.integers(len(SMOOTHING)))
+            for move, operand in zip(moves, (first, count), strict=False):
+                self.steps.append((int(move), int(operand), int(rng.integers(count))))
+            if self.exactly(0) is None:
+                del self.steps[count - 1 :]
+        self._values = {}
+
+    def __call__(self, x, m=ag):
+        values = [x]
+        for move, first, second in self.steps:
+            values.append(MOVES[move](m, values[first], values[second]))
+            if m is not ag:
+                _each(lambda value: value)(values[-1])
+        return m.sum(values[-1] * self.weights)
+
+    def exactly(self, offsets, m=None):
+        """The value at so many steps from the point, or None where there is no finite one."""
+        try:
+            value = self(self.point.astype(object) + STEP * (offsets + np.zeros(3)), m or Exact())
+        except Undefined:
+            return None
+        return value if EXACT.isfinite(value) else None
+
+    def at(self, offsets):
+        key = tuple(offsets + np.zeros(3))
+        if key not in self._values:
+            self._values[key] = self.exactly(offsets)
+        return self._values[key]
+
+    def differences(self, *directions):
+        """The mixed derivative by differences, on each side on which the formula has values."""
+        found = []
+        for sides in itertools.product([1, -1, 3], repeat=len(directions)):
+            total = EXACT.zero
+            for taken in itertools.product([0, 1], repeat=len(directions)):
+                value = self.at((np.array(sides) * taken) @ np.array(directions))
+                if value is None:
+                    break
+                total += (-1) ** (len(taken) - sum(taken)) * value
+            else:
+                found.append(total / (STEP ** len(sides) * int(np.prod(sides))))
+        return found
+
+    def derivative(self, *directions):
+        """Its value if the formula is smooth enough to have one; otherwise None."""
+        found = self.differences(*directions)
+        if not found or max(map(abs, found)) > 1e6 or max(found) - min(found) > TOLERANCE / 10:
+            return None
+        # A mixed difference is 0 across some kinks that each direction alone shows.
+        if len(directions) > 1 and any(self.derivative(one) is None for one in directions):
+            return None
+        return float(found[0])
+
+    def follows_a_convention(self, *directions):
+        """Whether an op sits on a kink that the rest of the formula hides, as in relu(t * t).
+
+        That is a tie which a step breaks; or a distance that leaves 0 on one side alone, or not in
+        proportion to the step. The op's convention then decides, as the manual says.
+        """
+        here = Exact()
+        self.exactly(0, here)
+        for offsets in [*directions, sum(directions)]:
+            sides = [Exact(), Exact()]
+            defined = [
+                self.exactly(s * offsets, m) is not None
+                for s, m in zip((1, -1), sides, strict=True)
+            ]
+            for there in itertools.compress(sides, defined):
+                pairs = zip(here.choices, there.choices, strict=True)
+                if any(abs(a) < STEP**4 and b != a for a, b in pairs):
+                    return True
+                for a, b in zip(here.distances, there.distances, strict=True):
+                    if a < STEP**4 < b and not (all(defined) and 1e-6 < b / STEP < 1e6):
+                        return True
+        return False
+
+    def is_rounded(self):
+        """Whether floats miss a pole or a kink that exact numbers meet, or the other way round."""
+        x = ag.placeholder((3,))
+        floats, exact = [x], [self.point.astype(object) + EXACT.zero]
+        for move, first, second in self.steps:
+            floats.append(MOVES[move](ag, floats[first], floats[second]))
+            exact.append(MOVES[move](Exact(), exact[first], exact[second]))
+        for got, value in zip(
+            np.ravel(ag.evaluate(floats, {x: self.point})), np.ravel(exact), strict=True
+        ):
+            for special in (0, 1, -1):
+                if (got == special) != (value == special) and abs(value - special) < 1e-9:
+                    return True
+        return False
+
+
+MODES = {
+    "tangent": lambda f, x: ag.jvp(f, (x,), (f.direction,))[1],
+    "Hessian": lambda f, x: ag.hessian(f)(x),
+    "forward over reverse": lambda f, x: ag.jvp(ag.grad(f), (x,), (f.direction,))[1],
+    "reverse over forward": lambda f, x: ag.grad(lambda x: MODES["tangent"](f, x))(x),
+}
+
+
+def derivatives_against_differences(seed, counts, backend="numpy"):
+    """The gradient, and one of the other first and second derivatives."""
+    f, x, units = Formula(seed), ag.placeholder((3,)), np.eye(3)
+    mode, along = [*MODES][seed % len(MODES)], f.direction
+    nodes = {"gradient": ag.grad(f)(x), mode: MODES[mode](f, x)}
+    results = ag.function([x], nodes, backend=backend)(f.point)
+    for name, result in results.items():
+        for place in np.ndindex(np.shape(result)):
+            directions = [*units[[*place]], *[along] * (name not in ("gradient", "Hessian"))]
+            got, expected = result[place], f.derivative(*directions)
+            if expected is None:
+                outcome = "not smooth"
+            elif not np.isfinite(got):  # infinite, if rounding left 1e-16 in place of the zero
+                outcome = "NaN" if np.isnan(got) else "infinite"
+            elif abs(got - expected) <= TOLERANCE * max(1, abs(expected)):
+                outcome = "right"
+            elif f.follows_a_convention(*directions):
+                outcome = "an op's convention at its kink"
+            else:
+                assert f.is_rounded(), (
+                    f"{name} against exact differences: {got!r} at {place}, not {expected!r}, "
+                    f"for the moves {f.steps} at {f.point}"
+                )
+                outcome = "moved off the point by rounding"
+            counts[f"derivatives at exact points: {outcome}"] += 1
