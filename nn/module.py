@@ -79,9 +79,10 @@ class Module(Holder):
         try:  # a short cut for an array like the last one
             holds, call_again = self._predictors.latest
         except AttributeError:
-            return self._run(x, False)
-        if holds() and (result := call_again((x,))) is not NotImplemented:
-            return result
+            pass
+        else:
+            if holds() and (result := call_again((x,))) is not NotImplemented:
+                return result
         return self._run(x, False)
 
     def predict_proba(self, x: Any) -> Any:

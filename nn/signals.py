@@ -70,11 +70,14 @@ def hold(ctrl_c: bool = False) -> None:
 
 def release() -> None:
     """Run the handlers that have waited, and let later ones run at once."""
-    _gate.handlers_wait = _gate.ctrl_c_waits = False
-    if _gate.waiting:
-        number = next(iter(_gate.waiting))
-        handler, frame = _gate.waiting.pop(number)
-        try:
+    _gate.ctrl_c_waits = False
+    try:
+        while _gate.waiting:
+            _gate.handlers_wait = True  # one at a time
+            number = next(iter(_gate.waiting))
+            handler, frame = _gate.waiting.pop(number)
             handler(number, frame)
-        finally:
+    finally:
+        _gate.handlers_wait = False
+        if _gate.waiting:  # a handler has raised, and the others still get their turn
             release()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import autograd as ag
@@ -12,6 +13,8 @@ from nn import outputs
 from nn.module import Module
 from nn.outputs import COPIES, keeps_rows, makers_of, plain_form
 from nn.parts import parts
+
+_taught: ContextVar[Collection[ag.Variable]] = ContextVar("taught", default=())
 
 
 class LossGraph:
@@ -137,8 +140,21 @@ def teach(loss: Any, trained: Collection[ag.Variable]) -> None:
                 note_trained_kind(module, kind)
 
 
+@contextlib.contextmanager
+def taught_by(loss: ag.Node, trained: Collection[ag.Variable]) -> Iterator[None]:
+    """`teach`, and spare the optimisers that are used within the block from doing it again."""
+    teach(loss, trained)
+    token = _taught.set(set(trained))
+    try:
+        yield
+    finally:
+        _taught.reset(token)
+
+
 def teach_by_gradients(gradients: Any, trained: Collection[ag.Variable]) -> None:
     """The same, for the loss whose sweep built `gradients`."""
+    if all(variable in _taught.get() for variable in trained):
+        return
     origins = (node.origin for node in ag.topological_order(gradients))
     teach([*dict.fromkeys(origin for origin in origins if origin is not None)], trained)
 

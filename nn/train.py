@@ -410,14 +410,15 @@ class Trainer:
         batch = [whole if rows is None else whole[rows] for whole in inputs]
         trace = self._compiled.tracer([type(self), *self._code()], self._watch)
         objective, loss = trace(lambda: self.objective(*batch))
-        teaching.teach(objective, trainable_variables(objective))
+        taught = teaching.taught_by(objective, trainable_variables(objective))
         objective, loss = self._with_own_streams((objective, loss))
         used = [node for node in ag.topological_order(objective) if isinstance(node, ag.Variable)]
         self._compiled.variables |= dict.fromkeys(used)
         team, counter = self._team, self.optimizer.steps
 
         def updates_for(objective: ag.Node) -> Any:
-            return trace(lambda: self.updates(objective))
+            with taught:
+                return trace(lambda: self.updates(objective))
 
         if isinstance(team, Ranks):
             from nn.shared_step import SharedStep  # it imports mpi4py

@@ -106,6 +106,17 @@ def test_best_weights_are_not_carried_to_another_problem(change):
     assert trainer.evaluate(*validation)["loss"] == min(history.validation_loss)
 
 
+def test_the_best_weights_can_be_had_after_divergence():
+    def derail(trainer, history):
+        trainer.optimizer.lr = 1e30 if len(history.loss) == 4 else 0.02
+
+    trainer = new_trainer()
+    with pytest.raises(nn.DivergenceError):
+        trainer.fit(X, Y, **PATIENT, callback=derail)
+    trainer.fit(X, Y, **PATIENT | {"epochs": 0})
+    assert trainer.evaluate(*HELD_OUT)["loss"] == min(trainer.history.validation_loss)
+
+
 @pytest.mark.parametrize("count", range(3, 12))
 @pytest.mark.parametrize("way", ["save", "pickle and exit", "ctrl-c"])
 def test_a_signal_finds_a_whole_trainer(way, count, handle, signal_after_call, tmp_path):
@@ -122,10 +133,13 @@ def test_a_signal_finds_a_whole_trainer(way, count, handle, signal_after_call, t
 
     handle(handler)
     signal_after_call(count, signal.SIGINT if way == "ctrl-c" else signal.SIGUSR1)
-    if way != "save":
+    if way == "save":
+        trainer.fit(X, Y, **PATIENT)
+        assert_same(trainer, unbroken)
+    else:
         with pytest.raises(KeyboardInterrupt if way == "ctrl-c" else SystemExit):
             trainer.fit(X, Y, **PATIENT)
-    for each in [trainer, *kept]:
+    for each in kept if way == "save" else [trainer, *kept]:
         each.fit(X, Y, **PATIENT)
         assert_same(each, unbroken)
     assert len(kept) == (way != "ctrl-c")

@@ -241,6 +241,16 @@ def test_a_loss_that_changes_every_epoch_keeps_no_old_functions():
     assert losses[-1] == pytest.approx(8 * losses[0]) and alive[0] == alive[1]
 
 
+def test_a_snapshot_leaves_out_records_that_no_code_names():
+    log = types.SimpleNamespace(scale=2.0, lines=[])
+    by_reflection, by_name = (lambda x: x * getattr(log, str(x))), (lambda: len(log.lines))
+    snapshots = [ag.Snapshot(log, f, records=["lines"]) for f in (by_reflection, by_name)]
+    log.lines.append("one")
+    assert [snapshot.holds() for snapshot in snapshots] == [True, False]
+    log.scale = 3.0
+    assert not snapshots[0].holds()
+
+
 def test_draws_from_numpy_are_refused():
     class Noisy(Masked):
         rng = np.random.default_rng(0)
