@@ -24,7 +24,7 @@ from autograd.ops.signs import scalar_value
 from autograd.provenance import on_behalf_of
 from autograd.shapes import ShapeError, compatible
 from autograd.sweep.edges import Edges, fitted, leading_from
-from autograd.sweep.kinks import Conventions
+from autograd.sweep.kinks import DISTANCES, Conventions
 from autograd.sweep.totals import Term, total
 from autograd.sweep.zeros import Mask, Zeros
 
@@ -60,18 +60,19 @@ class Sweep:
             if node not in terms:
                 continue
             grad = self.grad_table[node] = total(terms[node])
+            parents = edges.parents(node)
             with on_behalf_of(node, derivative=True):
-                for index, parent in enumerate(edges.parents(node)):
-                    product = self._product(node, grad, index) if parent in wanted else None
+                for index, parent in enumerate(parents):
+                    if parent not in wanted:
+                        continue
+                    product = self._product(node, grad, index) if parents is node.inputs else grad
                     if product is not None:
                         terms[parent].append(Term(product, node, index))
 
     def _product(self, node: Node, grad: Node, index: int) -> Node | None:
-        """The gradient that `node` hands to one of its parents."""
-        if self.edges.stand_in(node) is not None:
-            return grad
+        """The gradient that `node` hands to one of its inputs."""
         product = self.zeros.apply_rule(node, grad, index)
-        if (doubts := self._conventions.doubts(node, grad)) is not None:
+        if type(node.op) in DISTANCES and (doubts := self._conventions.doubts(node, grad)):
             self.zeros.also_used[node], product = doubts[0], product + doubts[1]
         return fitted(product, node, index)
 

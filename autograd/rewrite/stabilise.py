@@ -31,7 +31,7 @@ from autograd.ops.transcendental import Exp, Expm1, Log, Log1mExp, Log1p, expm1,
 from autograd.ops.trigonometric import Cosh, LogCosh, Sinh
 from autograd.provenance import on_behalf_of
 from autograd.rewrite.compensation import near_one, relied_on
-from autograd.rewrite.even_powers import even_power, times_itself
+from autograd.rewrite.even_powers import DISTANCES, even_power, times_itself
 from autograd.rewrite.match import Match
 
 
@@ -219,6 +219,14 @@ RULES: dict[type[Op], list[Callable[[Match, Node], Node | None]]] = {
 }
 
 
+def _may_match(node: Node) -> bool:
+    """Sums and products are most of a graph, and one look rules out nearly all of them."""
+    kind = type(node.op)
+    if kind is Multiply:
+        return node.inputs[0] is node.inputs[1] or type(node.inputs[1].op) in DISTANCES
+    return kind not in (Add, Subtract) or not (node.inputs[0].inputs and node.inputs[1].inputs)
+
+
 class Stabiliser:
     """Finds the stable form of each node that `outputs` need, once. No rule sees through `cut`.
 
@@ -237,6 +245,8 @@ class Stabiliser:
         if type(node.op) not in RULES or node.inner or node.dtype.kind != "f":
             return None
         if node not in self._forms:
+            if not _may_match(node):
+                return None
             with on_behalf_of(node):
                 self._forms[node] = self._first_match(node)
         return self._forms[node]

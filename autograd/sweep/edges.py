@@ -24,7 +24,8 @@ class Edges(Stabiliser):
         self, outputs: Any, cut: Collection[Node] = (), ends: Collection[Node] = (), since: int = 0
     ) -> None:
         super().__init__(outputs, {*cut, *ends})
-        self._ends, self.since = {*ends}, since
+        self.since = since
+        self._parents: dict[Node, Sequence[Node]] = dict.fromkeys(ends, ())
 
     def _nodes(self) -> list[Node]:
         return built_since(self.since, nodes_in(self.outputs))
@@ -36,10 +37,10 @@ class Edges(Stabiliser):
         return form
 
     def parents(self, node: Node) -> Sequence[Node]:
-        if node in self._ends:
-            return ()
-        stand_in = self.stand_in(node)
-        return node.inputs if stand_in is None else (stand_in,)
+        if (parents := self._parents.get(node)) is None:
+            stand_in = self.stand_in(node)
+            parents = self._parents[node] = node.inputs if stand_in is None else (stand_in,)
+        return parents
 
 
 def leading_from(wrt: Collection[Node], order: Sequence[Node], edges: Edges) -> set[Node]:

@@ -53,7 +53,7 @@ class Conventions:
     def doubts(self, node: Node, grad: Node) -> tuple[Node, Node] | None:
         """Where a distance is 0 and other slopes would have changed `grad`; and a term to add to
         its inputs' gradients, which is NaN there."""
-        if not isinstance(node.op, DISTANCES) or always_positive(node) or not self._otherwise:
+        if always_positive(node) or not self._otherwise:
             return None
         (other,) = copy_onto([grad], self._otherwise, self._since)
         if other is grad:

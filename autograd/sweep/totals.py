@@ -38,6 +38,8 @@ class Term(NamedTuple):
 
 def total(terms: Sequence[Term]) -> Node:
     """The sum. Its cost follows the sizes of the parts, if the terms are gradients of parts."""
+    if len(terms) == 1:
+        return terms[0].grad
     first, *others = terms if len(terms) <= FEW_PARTS else _with_parts_joined(terms)
     result = first.grad
     for term in others:

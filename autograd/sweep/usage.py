@@ -1,6 +1,7 @@
 """Which elements of an op's input the used elements of its result depend on.
 
-A mask is a boolean node, and None stands for one that is true everywhere.
+A mask is a node that is 0 or false for the unused elements, and None if all are used. Masks that
+pass through derivative rules are floats, and become booleans only where they must.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from autograd.ops import reduce
 from autograd.ops.activations import Normalising, ReLU
 from autograd.ops.arithmetic import Extreme
 from autograd.ops.cumulative import CumSum, Recurrence, Running, delayed
-from autograd.ops.elementwise import Elementwise, Require, Where, cast
+from autograd.ops.elementwise import Elementwise, Require, Where, cast, where
 from autograd.ops.indexing import Gather, ScatterAdd, Slice, Unslice
 from autograd.ops.joining import Concatenate
 from autograd.ops.lapack import Cholesky, OnMatrices, Solve
@@ -29,19 +30,23 @@ _MOVING = (Where, Extreme, ReLU, reduce.Extremum, Unslice, ScatterAdd, Concatena
 
 
 def uses(node: Node, used: Node | None, index: int, weight: Node | None) -> Node:
-    """A node in the shape of input `index`, which is not 0 where that input is used.
+    """The mask of input `index`, given that of `node`.
 
-    `weight` is a mask over the other factor of a product: where that lets this one through.
+    `weight` is a boolean mask over the other factor of a product: where that lets this one through.
     """
     op, parent = node.op, node.inputs[index]
     if op.rearranges or isinstance(op, _MOVING):
-        return apply_rule(node, _as_numbers(used, node), index)  # type: ignore[return-value]
+        moved: Any = apply_rule(node, _as_numbers(used, node), index)
+        shared = isinstance(op, Extreme | reduce.Extremum)  # shares of shares could vanish
+        return cast(moved, bool if shared else moved.dtype)
+    if used is not None and not isinstance(op, Elementwise):
+        used = cast(used, bool)
     if isinstance(op, MatMul):
         return _in_product(node, used, index, weight)
     if used is None:
         used = ones_like(node, bool) if weight is None else spread(weight, node)
     elif weight is not None:
-        used = used & weight
+        used = used & weight if used.dtype == bool else where(weight, used, 0)
     mask = reach(op, node, used, index)
     if mask.shape == parent.shape:
         return mask

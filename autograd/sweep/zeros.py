@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from autograd.graph import Node, ancestors_first
+from autograd.graph import Node, Op, ancestors_first
 from autograd.ops.arithmetic import Divide, Multiply, Power, Sqrt
 from autograd.ops.elementwise import Chain, Elementwise, MaskedProduct, cast
 from autograd.ops.linalg import MatMul
@@ -26,19 +26,28 @@ from autograd.sweep.usage import SELECTIONS, uses
 Mask = Node | None
 
 
+_AT_ZERO = (Sqrt, Log, Log2, Log10)
+_ANYWHERE = (ArcSin, ArcCos, ArcCosh, ArcTanh, Log1mExp, StrictChain, Singular)
+_WITH_POLES = {*_AT_ZERO, *_ANYWHERE, Divide, Power, Log1p}
+
+
+def may_have_pole(kind: type[Op]) -> bool:
+    if kind.__module__.startswith("autograd."):
+        return kind in _WITH_POLES
+    return kind.backward is Elementwise.backward
+
+
 def is_pole(node: Node, index: int) -> bool:
     """Whether the slope along an input may be infinite. An overflow is not a pole: it is flat."""
     kind, x = type(node.op), node.inputs[index]
-    if kind in (Sqrt, Log, Log2, Log10) or (kind is Divide and index == 1):
-        return not always_positive(x)
-    if kind is Power and index == 0:
+    if kind in (*_AT_ZERO, Divide):
+        return index == len(node.inputs) - 1 and not always_positive(x)
+    if kind is Power:
         exponent = scalar_value(node.inputs[1])
-        return (exponent is None or exponent < 1) and not always_positive(x)
+        return index == 0 and (exponent is None or exponent < 1) and not always_positive(x)
     if kind is Log1p:
         return not never_negative(x)
-    if kind in (ArcSin, ArcCos, ArcCosh, ArcTanh, Log1mExp, StrictChain, Singular):
-        return index == 0
-    return kind.backward is Elementwise.backward and not kind.__module__.startswith("autograd.")
+    return index == 0 or kind not in _ANYWHERE
 
 
 def _other_factor(node: Node, index: int) -> Node | None:
@@ -76,7 +85,7 @@ class Zeros:
         self._poles = {
             (node, index)
             for node in order
-            if node in varying and edges.stand_in(node) is None
+            if may_have_pole(type(node.op)) and node in varying and edges.stand_in(node) is None
             for index, parent in enumerate(node.inputs)
             if parent in varying and is_pole(node, index)
         }
@@ -93,11 +102,13 @@ class Zeros:
     def apply_rule(self, node: Node, grad: Node, index: int) -> Any:
         """The op's gradient for one input, before it is fitted to that input."""
         op: Any = node.op
+        if not self._poles:
+            return op.backward(node, grad, index)
         if (node, index) not in self._poles:
             result = op.backward(node, grad, index)
         elif (result := op.derivative(node, index)) is not None:
             used = self.used(node)
-            result = strict_chain(grad, result, *[] if used is None else [used])
+            result = strict_chain(grad, result, *[] if used is None else [cast(used, bool)])
         if (node in self._under_pole or node in self._over_pole) and not isinstance(op, MatMul):
             weight = _other_factor(node, index)
             if weight is not None and weight not in self._varying:
@@ -138,8 +149,8 @@ class Zeros:
         with on_behalf_of(node, derivative=True):
             if len(terms) > 1:
                 terms = [term._replace(grad=cast(term.grad, node.dtype)) for term in terms]
-            mask = cast(total(terms), bool)
-            return mask | self.also_used[node] if node in self.also_used else mask
+            mask = total(terms)
+            return cast(mask, bool) | self.also_used[node] if node in self.also_used else mask
 
     def _use(self, node: Node, term: Term) -> Any:
         _, child, index = term
