@@ -292,3 +292,10 @@ def test_bad_arguments():
         nn.to_onnx(np.ones(3))
     with pytest.raises(TypeError, match="options for models"):
         nn.to_onnx(v, probabilities=True)
+
+
+def test_an_array_that_is_used_often_is_stored_once():
+    matrix, x = np.random.default_rng(0).normal(size=(50, 50)), ag.placeholder((50,))
+    for _ in range(20):
+        x = np.tanh(matrix @ x)
+    assert nn.to_onnx(x).ByteSize() < 1.5 * matrix.nbytes

@@ -52,6 +52,7 @@ def _write(writer: Writer, outputs: list[ag.Node], tensors: dict[ag.Node, Tensor
     """Add a tensor for each node that `outputs` need."""
     stabiliser = ag.Stabiliser(outputs)
     stand_ins: dict[ag.Node, ag.Node] = {}
+    stored: dict[int, Tensor] = {}
 
     def parents(node: ag.Node) -> Sequence[ag.Node]:
         stand_in = stabiliser.stable_form(node)
@@ -71,7 +72,10 @@ def _write(writer: Writer, outputs: list[ag.Node], tensors: dict[ag.Node, Tensor
         elif isinstance(node, ag.Constant) and not node.shape and node.name is None:
             tensors[node] = writer.tensor(node.value, node.dtype)
         elif isinstance(node, ag.Constant | ag.Variable):
-            tensors[node] = writer.stored(node.value, node.name or node.op.name)
+            key = id(node.value) if isinstance(node, ag.Constant) else id(node)
+            if key not in stored:  # equal constants share their array
+                stored[key] = writer.stored(node.value, node.name or node.op.name)
+            tensors[node] = stored[key]
         elif (rule := _rule(node)) is not None:
             tensors[node] = rule(writer, node, *[tensors[x] for x in node.inputs]).cast(node.dtype)
         elif node not in tensors:
