@@ -86,7 +86,7 @@ def _within_rounding(found: ag.Array, expected: ag.Array) -> bool:
 
 def staged(arrays: Sequence[Rows], batches: ag.Array) -> Iterator[tuple[Sequence[Rows], ag.Array]]:
     """Arrays that compiled code can read, and the numbers in them of the next `batches`' rows."""
-    if not any(isinstance(array, Converted) for array in arrays):
+    if Converted not in map(type, arrays):
         yield arrays, batches
         return
     size, width = batches.shape[1], sum(math.prod(array.shape[1:]) for array in arrays)
