@@ -4,16 +4,25 @@ from autograd.compiler.cache import source  # first, before any other file is re
 
 # isort: split
 # "name as name" tells type checkers that a name is public.
-from autograd import numpy_functions as numpy_functions
 from autograd import trees as trees
-from autograd.arrays import Array as Array
-from autograd.arrays import as_array as as_array
-from autograd.backend import PlanStep as PlanStep
+from autograd.analysis.check import *
+from autograd.analysis.nan import NonFinite as NonFinite
+from autograd.analysis.nan import find_nan as find_nan
+from autograd.analysis.networkx_export import to_networkx as to_networkx
 from autograd.backward import GradTable as GradTable
 from autograd.backward import grad_table as grad_table
 from autograd.backward import gradients as gradients
-from autograd.check import *
-from autograd.export import to_networkx as to_networkx
+from autograd.core.arrays import Array as Array
+from autograd.core.arrays import as_array as as_array
+from autograd.core.leaves import Placeholder as Placeholder
+from autograd.core.leaves import Variable as Variable
+from autograd.core.leaves import constant as constant
+from autograd.core.leaves import placeholder as placeholder
+from autograd.core.leaves import variable as variable
+from autograd.core.provenance import scope as scope
+from autograd.core.shapes import Shape as Shape
+from autograd.core.shapes import ShapeError as ShapeError
+from autograd.files import *
 from autograd.function import Function as Function
 from autograd.function import function as function
 from autograd.function import load_compiler as load_compiler
@@ -24,20 +33,11 @@ from autograd.graph import Op as Op
 from autograd.graph import as_node as as_node
 from autograd.graph import substitute as substitute
 from autograd.graph import topological_order as topological_order
-from autograd.interpreter import evaluate as evaluate
-from autograd.leaves import Placeholder as Placeholder
-from autograd.leaves import Variable as Variable
-from autograd.leaves import constant as constant
-from autograd.leaves import placeholder as placeholder
-from autograd.leaves import variable as variable
-from autograd.nan import NonFinite as NonFinite
-from autograd.nan import find_nan as find_nan
 from autograd.ops import *
-from autograd.provenance import scope as scope
+from autograd.ops import numpy_functions  # for NumPy's dispatch on nodes
 from autograd.rewrite.stabilise import Stabiliser as Stabiliser
-from autograd.serialize import *
-from autograd.shapes import Shape as Shape
-from autograd.shapes import ShapeError as ShapeError
-from autograd.threads import get_num_threads as get_num_threads
-from autograd.threads import set_num_threads as set_num_threads
+from autograd.runtime.backend import PlanStep as PlanStep
+from autograd.runtime.interpreter import evaluate as evaluate
+from autograd.runtime.threads import get_num_threads as get_num_threads
+from autograd.runtime.threads import set_num_threads as set_num_threads
 from autograd.transforms import *

@@ -7,7 +7,9 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, overload
 
 from autograd import trees
-from autograd.collector import collector_paused
+from autograd.core.collector import collector_paused
+from autograd.core.provenance import on_behalf_of
+from autograd.core.shapes import ShapeError, compatible
 from autograd.graph import (
     Constant,
     Leaf,
@@ -21,8 +23,6 @@ from autograd.graph import (
 from autograd.ops.elementwise import cast
 from autograd.ops.shape import BroadcastTo, ones_like, reshape, shape_of, zeros_like
 from autograd.ops.signs import scalar_value
-from autograd.provenance import on_behalf_of
-from autograd.shapes import ShapeError, compatible
 from autograd.sweep.edges import Edges, fitted, leading_from
 from autograd.sweep.kinks import DISTANCES, Conventions
 from autograd.sweep.totals import Term, total

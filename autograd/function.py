@@ -14,18 +14,18 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 import numpy as np
 
 from autograd import trees
-from autograd.arrays import Array
-from autograd.backend import PlanStep, Program
-from autograd.collector import collector_paused
+from autograd.core.arrays import Array
+from autograd.core.collector import collector_paused
+from autograd.core.leaves import Placeholder, Variable
+from autograd.core.shapes import ShapeError, compatible
 from autograd.graph import Node, as_node, nodes_in, topological_order
-from autograd.interpreter import Interpreted, random_updates
-from autograd.kept import Kept
-from autograd.leaves import Placeholder, Variable
 from autograd.ops.elementwise import cast, require
 from autograd.ops.shape import broadcast_to
-from autograd.scan import Scan
-from autograd.shapes import ShapeError, compatible
-from autograd.threads import compiling, refuse_to_interrupt_compiler
+from autograd.runtime.backend import PlanStep, Program
+from autograd.runtime.interpreter import Interpreted, random_updates
+from autograd.runtime.kept import Kept
+from autograd.runtime.scan import Scan
+from autograd.runtime.threads import compiling, refuse_to_interrupt_compiler
 
 if TYPE_CHECKING:
     from autograd.compiler.cache.programs import Programs

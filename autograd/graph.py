@@ -9,11 +9,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from autograd import provenance, trees
-from autograd.arrays import Array, DType, as_array, as_dtype
-from autograd.frozen import frozen
-from autograd.methods import ArrayMethods
-from autograd.shapes import Shape, ShapeError
+from autograd import trees
+from autograd.core import provenance
+from autograd.core.arrays import Array, DType, as_array, as_dtype
+from autograd.core.frozen import frozen
+from autograd.core.methods import ArrayMethods
+from autograd.core.shapes import Shape, ShapeError
 
 _serials = itertools.count()
 

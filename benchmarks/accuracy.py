@@ -7,12 +7,12 @@ import mpmath
 import numpy as np
 import scipy.special
 
-from autograd.arrays import FLOAT32, FLOAT64, INT64
 from autograd.compiler import target as targets
 from autograd.compiler.emit.builder import Builder
 from autograd.compiler.emit.values import POINTER
 from autograd.compiler.emit.vecmath import FUNCTIONS
 from autograd.compiler.run.native import Library, compile_module
+from autograd.core.arrays import FLOAT32, FLOAT64, INT64
 
 BATCH = 2**16
 

@@ -3,16 +3,18 @@
 import importlib
 import typing
 
-from nn import _install  # first, because it explains why the imports below would fail
+from nn.support import install  # first, because it explains why the imports below would fail
 
 # isort: split
 from nn import datasets, init
-from nn.activations import Maxout, PReLU, elu, gelu, hard_tanh, leaky_relu, silu
 from nn.drawing import *
-from nn.encoding import Standardize, one_hot
-from nn.growth import grow, widen
-from nn.history import History
-from nn.layers import Dense, Dropout, LayerNorm, RadialBasis
+from nn.files.saving import load, save
+from nn.layers.activations import Maxout, PReLU, elu, gelu, hard_tanh, leaky_relu, silu
+from nn.layers.basic import Dense, Dropout, LayerNorm, RadialBasis
+from nn.layers.encoding import Standardize, one_hot
+from nn.layers.models import MLP, Sequential
+from nn.layers.module import Module
+from nn.layers.regions import count_regions
 from nn.losses import (
     binary_cross_entropy,
     cross_entropy,
@@ -24,17 +26,21 @@ from nn.losses import (
     mae,
     mse,
 )
-from nn.metrics import accuracy
-from nn.mixture import GaussianMixture, mixture_nll
-from nn.models import MLP, Sequential
-from nn.module import Module
 from nn.onnx import to_onnx
-from nn.optim import SGD, Adadelta, Adagrad, Adam, AdamW, Optimizer, RMSProp
-from nn.regions import count_regions
-from nn.schedules import CompoundDecay, CosineDecay, ExponentialDecay, InverseTimeDecay, Schedule
-from nn.steps import DivergenceError
-from nn.storage import load, save
-from nn.train import Trainer
+from nn.optim.optimizers import SGD, Adadelta, Adagrad, Adam, AdamW, Optimizer, RMSProp
+from nn.optim.schedules import (
+    CompoundDecay,
+    CosineDecay,
+    ExponentialDecay,
+    InverseTimeDecay,
+    Schedule,
+)
+from nn.outputs.metrics import accuracy
+from nn.outputs.mixture import GaussianMixture, mixture_nll
+from nn.training.growth import grow, widen
+from nn.training.history import History
+from nn.training.steps import DivergenceError
+from nn.training.trainer import Trainer
 
 if typing.TYPE_CHECKING:
     from nn import estimators

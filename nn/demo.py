@@ -1,12 +1,9 @@
-"""The `gradtable` command: two short programs that are meant to be copied."""
+"""The two short programs that the `gradtable` command runs. They are meant to be copied."""
 
 from __future__ import annotations
 
-import argparse
-import sys
 import time
 import timeit
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -131,36 +128,3 @@ def mnist(folder: Path | None, seed: int = 0) -> tuple[float, list[float]]:
     seconds = time.perf_counter() - started
     print(f"Test accuracy {score:.2%}, in {seconds:.1f} s with compilation")
     return score, losses
-
-
-def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(
-        prog="gradtable", description="Learn XOR, check its gradients and draw its graphs."
-    )
-    parser.add_argument(
-        "--out",
-        type=Path,
-        default=Path(),
-        metavar="FOLDER",
-        help="where to write the drawings (default: here)",
-    )
-    digits = parser.add_subparsers(dest="command").add_parser(
-        "mnist", help="train on MNIST instead"
-    )
-    digits.add_argument(
-        "--data", type=Path, metavar="FOLDER", help="the MNIST files (default: download them once)"
-    )
-    options = parser.parse_args(arguments)
-    try:
-        if options.command == "mnist":
-            mnist(options.data)
-        else:
-            xor(options.out)
-    except (OSError, ValueError, ImportError) as error:
-        sys.exit(f"gradtable: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
-
-
-if __name__ == "__main__":
-    main()

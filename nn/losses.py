@@ -10,7 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 import autograd as ag
-from nn import checks, outputs, tables
+from nn.data import tables
+from nn.outputs import kinds
+from nn.support import checks
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
@@ -61,10 +63,10 @@ def binary_cross_entropy(
 
 def _label_surprises(output: ag.Node) -> tuple[ag.Node, ag.Node]:
     """Minus the logs of the probabilities of yes and of no."""
-    kind, logits, _ = outputs.read(output)
-    if kind not in outputs.FROM_LOGITS:
+    kind, logits, _ = kinds.read(output)
+    if kind not in kinds.FROM_LOGITS:
         logits = output
-    elif kind in outputs.CLASSES:
+    elif kind in kinds.CLASSES:
         raise ValueError(
             f"binary_cross_entropy is for separate labels, but {output} is {kind}, as after a "
             "softmax: use cross_entropy, or leave the softmax out"
@@ -77,19 +79,19 @@ def _label_surprises(output: ag.Node) -> tuple[ag.Node, ag.Node]:
 
 def _class_surprises(output: ag.Node) -> ag.Node:
     """Minus the log of each class's probability."""
-    kind, logits, _ = outputs.read(output)
-    if kind in outputs.FROM_LOGITS and kind in outputs.LABELS:
+    kind, logits, _ = kinds.read(output)
+    if kind in kinds.FROM_LOGITS and kind in kinds.LABELS:
         raise ValueError(
             f"cross_entropy is for classes that exclude each other, but {output} is {kind}, as "
             "after a sigmoid: use binary_cross_entropy, or leave the sigmoid out"
         )
-    if logits is None and kind == outputs.CLASS_PROBABILITIES:
+    if logits is None and kind == kinds.CLASS_PROBABILITIES:
         return -ag.log(_checked_probabilities(output))
     return -ag.log_softmax(output if logits is None else logits)
 
 
 def _checked_probabilities(output: ag.Node) -> ag.Node:
-    shares = outputs.as_probabilities(output)
+    shares = kinds.as_probabilities(output)
     message = "the output is read as probabilities, but holds {}: is there dropout after them?"
     return ag.require(shares, ~((shares < 0) | (shares > 1)), message, shares)
 

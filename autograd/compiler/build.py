@@ -18,10 +18,10 @@ from autograd.compiler.plan.stages import Stage, Strand
 from autograd.compiler.plan.vectorise import vectorise
 from autograd.compiler.run.code import Form, load_kernels
 from autograd.compiler.run.libraries import Loaded
+from autograd.core.leaves import Variable
+from autograd.core.shapes import Fed
 from autograd.graph import Constant, Node
-from autograd.interpreter import stored
-from autograd.leaves import Variable
-from autograd.shapes import Fed
+from autograd.runtime.interpreter import stored
 
 
 def build(plan: Plan, leaves: Sequence[Node]) -> tuple[Blueprint, list[Loaded]]:

@@ -9,15 +9,15 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from autograd.arrays import Array, DType, as_dtype
 from autograd.compiler.cache.programs import Programs, Shapes
 from autograd.compiler.ir import records
 from autograd.compiler.ir.blueprint import Host
 from autograd.compiler.ir.records import PASSED, REFUSED
 from autograd.compiler.run.link import Job, Linked
 from autograd.compiler.run.threads import driver
-from autograd.interpreter import Interpreted, apply
-from autograd.scan import Scan
+from autograd.core.arrays import Array, DType, as_dtype
+from autograd.runtime.interpreter import Interpreted, apply
+from autograd.runtime.scan import Scan
 
 SECONDS_PER_RETURN = 0.05  # many steps come back to Python this often, so that Ctrl-C is seen
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from autograd.arrays import DType
-from autograd.threads import compiling
+from autograd.core.arrays import DType
+from autograd.runtime.threads import compiling
 
 
 class Target(NamedTuple):

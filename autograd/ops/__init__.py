@@ -78,6 +78,22 @@ from autograd.ops.elementwise import (
     stop_gradient,
     where,
 )
+from autograd.ops.exponential import (
+    Erf,
+    Exp,
+    Expm1,
+    Log,
+    Log1p,
+    Log2,
+    Log10,
+    erf,
+    exp,
+    expm1,
+    log,
+    log1p,
+    log2,
+    log10,
+)
 from autograd.ops.indexing import Gather, Index, ScatterAdd, Slice, Unslice, getitem
 from autograd.ops.joining import (
     Concatenate,
@@ -93,7 +109,7 @@ from autograd.ops.joining import (
     unstack,
     vstack,
 )
-from autograd.ops.lapack import (
+from autograd.ops.linalg import (
     Cholesky,
     Det,
     Inv,
@@ -105,7 +121,6 @@ from autograd.ops.lapack import (
     slogdet,
     solve,
 )
-from autograd.ops.linalg import MatMul, matmul
 from autograd.ops.logic import (
     Equal,
     Greater,
@@ -135,6 +150,7 @@ from autograd.ops.logic import (
     not_equal,
     right_shift,
 )
+from autograd.ops.products import MatMul, matmul
 from autograd.ops.random import (
     Dropout,
     Normal,
@@ -197,28 +213,6 @@ from autograd.ops.shape import (
     zeros_like,
 )
 from autograd.ops.statistics import Norm, Std, Var, average, norm, std, var
-from autograd.ops.transcendental import (
-    Cos,
-    Erf,
-    Exp,
-    Expm1,
-    Log,
-    Log1p,
-    Log2,
-    Log10,
-    Sin,
-    Tanh,
-    cos,
-    erf,
-    exp,
-    expm1,
-    log,
-    log1p,
-    log2,
-    log10,
-    sin,
-    tanh,
-)
 from autograd.ops.trigonometric import (
     ArcCos,
     ArcCosh,
@@ -227,10 +221,13 @@ from autograd.ops.trigonometric import (
     ArcTan,
     ArcTan2,
     ArcTanh,
+    Cos,
     Cosh,
     Hypot,
+    Sin,
     Sinh,
     Tan,
+    Tanh,
     arccos,
     arccosh,
     arcsin,
@@ -238,12 +235,15 @@ from autograd.ops.trigonometric import (
     arctan,
     arctan2,
     arctanh,
+    cos,
     cosh,
     deg2rad,
     hypot,
     rad2deg,
+    sin,
     sinh,
     tan,
+    tanh,
 )
 
 __all__ = [

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from autograd.arrays import DType
+from autograd.core.arrays import DType
+from autograd.core.shapes import Axes, normalise_axes, shifted
 from autograd.graph import Node, Op
 from autograd.ops import reduce
 from autograd.ops.arithmetic import maximum
 from autograd.ops.elementwise import Elementwise, chain, where
+from autograd.ops.exponential import exp, log, log1p
 from autograd.ops.logic import isfinite, isinf
 from autograd.ops.shape import squeeze
-from autograd.ops.transcendental import exp, log, log1p
-from autograd.shapes import Axes, normalise_axes, shifted
 
 
 class ReLU(Elementwise):

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd.arrays import DType
+from autograd.core.arrays import DType
 from autograd.graph import Node, as_node
 from autograd.ops.elementwise import Elementwise, cast, literal_value, require, where
+from autograd.ops.exponential import log
 from autograd.ops.slopes import finite, kink_slope
-from autograd.ops.transcendental import log
 
 
 class Add(Elementwise):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autograd.core.shapes import ShapeError, match_sizes, normalise_axes, stretches
 from autograd.graph import Node, as_node
 from autograd.ops import reduce
 from autograd.ops.elementwise import cast
@@ -24,7 +25,6 @@ from autograd.ops.shape import (
     squeeze,
     transpose,
 )
-from autograd.shapes import ShapeError, match_sizes, normalise_axes, stretches
 
 #: An axis's name: a letter, or for the axes under "..." their place counted from the last.
 Label = str | int

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from autograd.arrays import FLOAT32, FLOAT64, Array, DType
+from autograd.core.arrays import FLOAT32, FLOAT64, Array, DType
+from autograd.core.shapes import Axes, Shape, normalise_axis
 from autograd.graph import Node, Op
 from autograd.ops.arithmetic import multiply
 from autograd.ops.elementwise import chain, where
@@ -24,7 +25,6 @@ from autograd.ops.shape import (
     reshape,
     shape_of,
 )
-from autograd.shapes import Axes, Shape, normalise_axis
 
 
 class Running(Op):

@@ -9,9 +9,9 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from autograd.arrays import BOOL, FLOAT32, Array, DType, as_dtype
+from autograd.core.arrays import BOOL, FLOAT32, Array, DType, as_dtype
+from autograd.core.shapes import Shape, broadcast_shapes
 from autograd.graph import Constant, Node, Op, as_node
-from autograd.shapes import Shape, broadcast_shapes
 
 _PYTHON_NUMBERS = {bool, int, float}
 

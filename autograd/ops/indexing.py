@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from autograd.arrays import BOOL, FLOAT64, INT64, Array, DType, as_array
+from autograd.core.arrays import BOOL, FLOAT64, INT64, Array, DType, as_array
+from autograd.core.shapes import Shape, ShapeError, broadcast_shapes, match_sizes, normalise_axis
 from autograd.graph import Constant, Node, Op, as_node
 from autograd.ops.elementwise import aligned, cast, require, where
 from autograd.ops.shape import (
@@ -23,7 +24,6 @@ from autograd.ops.shape import (
     shape_of,
     squeeze,
 )
-from autograd.shapes import Shape, ShapeError, broadcast_shapes, match_sizes, normalise_axis
 
 #: A slice as (start, stop, step), which unlike a slice object can be hashed and saved.
 Span: TypeAlias = tuple[int | None, int | None, int | None]

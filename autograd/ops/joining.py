@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from autograd.arrays import Array, DType
+from autograd.core.arrays import Array, DType
+from autograd.core.provenance import on_behalf_of
+from autograd.core.shapes import Shape, ShapeError, match_sizes, normalise_axis
 from autograd.graph import Node, Op, as_node
 from autograd.ops.elementwise import cast
 from autograd.ops.indexing import along, stretch_along
 from autograd.ops.shape import Extent, all_mapped, expand_dims, ravel, reshape, shape_of, squeeze
-from autograd.provenance import on_behalf_of
-from autograd.shapes import Shape, ShapeError, match_sizes, normalise_axis
 
 
 class Concatenate(Op):

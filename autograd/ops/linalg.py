@@ -1,94 +1,161 @@
-"""Matrix products."""
+"""Solving, inverting and factoring square matrices, or stacks of them, with NumPy's LAPACK."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd.arrays import Array, DType
-from autograd.graph import Node, Op, as_node
-from autograd.ops.elementwise import aligned, cast, chain
-from autograd.ops.shape import expand_dims, matrix_transpose, product_of, reshape, shape_of, squeeze
-from autograd.shapes import Shape, ShapeError, broadcast_shapes, match_sizes
+from autograd.core.arrays import Array, DType
+from autograd.core.shapes import Shape, ShapeError, broadcast_shapes, match_sizes
+from autograd.graph import Node, Op
+from autograd.ops import reduce
+from autograd.ops.elementwise import aligned, chain, stop_gradient, where
+from autograd.ops.joining import of_one_dtype
+from autograd.ops.reduce import as_float
+from autograd.ops.selection import above_diagonal, tril
+from autograd.ops.shape import expand_dims, matrix_transpose, positions_along, squeeze
+from autograd.ops.slopes import Singular
 
 
-class MatMul(Op):
-    """NumPy's `@`: matrices, stacks of them, and vectors on either side."""
+class OnMatrices(Op):
+    """An op on the square matrices in the last two axes of its first input."""
+
+    def __call__(self, *inputs: Any) -> Node:
+        return Node(self, tuple(of_one_dtype(map(as_float, inputs))))
+
+    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
+        x = inputs[0]
+        if x.ndim < 2:
+            raise ShapeError("a matrix has two axes")
+        try:
+            match_sizes(*x.shape[-2:])
+        except ShapeError as error:
+            raise ShapeError(f"the matrix must be square: {error}") from None
+        return self.result_shape(*[x.shape for x in inputs]), x.dtype
+
+    def result_shape(self, *shapes: Shape) -> Shape:
+        return shapes[0]
+
+    def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node:
+        return self(*aligned(inputs, mapped))
+
+
+class Solve(OnMatrices):
+    """The matrices x for which a @ x = b."""
 
     broadcasts = True
 
-    def __call__(self, *inputs: Any) -> Node:
-        left, right = map(as_node, inputs)
-        dtype = np.promote_types(left.dtype, right.dtype)
-        return Node(self, (cast(left, dtype), cast(right, dtype)))
+    def result_shape(self, *shapes: Shape) -> Shape:
+        a, b = shapes
+        if len(b) < 2:
+            raise ShapeError("the right-hand side must be a vector or matrices")
+        return (*broadcast_shapes(a[:-2], b[:-2]), match_sizes(a[-1], b[-2]), b[-1])
 
-    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
-        left, right = inputs[0].shape, inputs[1].shape
-        if not left or not right:
-            raise ShapeError("a scalar has no matrix product: use *")
-        try:
-            match_sizes(left[-1], right[-2:][0])
-        except ShapeError as error:
-            raise ShapeError(f"the left's columns must match the right's rows: {error}") from None
-        columns = right[-1:] if len(right) > 1 else ()
-        return broadcast_shapes(left[:-2], right[:-2]) + left[-2:-1] + columns, inputs[0].dtype
-
-    def forward(self, *arrays: Array) -> Any:
-        return arrays[0] @ arrays[1]
+    def forward(self, *arrays: Array) -> Array:
+        return np.linalg.solve(*arrays)
 
     def backward(self, node: Node, grad: Node, index: int) -> Node:
-        left, right = node.inputs
-        if right.ndim == 1 and index == 0:
-            return chain(expand_dims(grad, -1), _leading(right, left.ndim))
-        if left.ndim == 1 and index == 1:
-            grad = grad if right.ndim == 1 else expand_dims(grad, -2)
-            return chain(grad, left if right.ndim == 1 else expand_dims(left, -1))
-        if right.ndim == 1:
-            return _rows(grad, 1) @ _rows(left, 2)
-        if left.ndim == 1:
-            return right @ grad if right.ndim == 2 else squeeze(right @ grad[..., None], -1)
-        if index == 0:
-            return grad @ matrix_transpose(right)
-        if right.ndim == 2:  # one product over all rows, instead of a stack of them to be summed
-            left, grad = _rows(left, 2), _rows(grad, 2)
-        return matrix_transpose(left) @ grad
-
-    def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node:
-        left, right = inputs
-        # Against a shared matrix or vector, all examples are rows of one product.
-        if not mapped[1] and right.ndim <= 2:
-            return _by_rows(left, right)
-        if not mapped[0] and left.ndim <= 2:
-            if right.ndim == 2:
-                return right @ left.T
-            product = _by_rows(matrix_transpose(right), left.T)
-            return product if left.ndim == 1 else matrix_transpose(product)
-        # Otherwise a vector takes part as a matrix of one row (left) or one column (right).
-        row, column = (x.ndim == 1 for x in node.inputs)
-        left, right = expand_dims(left, [-2] * row), expand_dims(right, [-1] * column)
-        return squeeze(self(*aligned([left, right], mapped)), [-2] * row + [-1] * column)
+        for_b = self(matrix_transpose(node.inputs[0]), grad)
+        return for_b if index == 1 else -for_b @ matrix_transpose(node)
 
 
-def _leading(x: Node, ndim: int) -> Node:
-    return expand_dims(x, range(ndim - x.ndim))
+class Inv(OnMatrices):
+    def forward(self, *arrays: Array) -> Array:
+        return np.linalg.inv(arrays[0])
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        return -(matrix_transpose(node) @ grad @ matrix_transpose(node))
 
 
-def _rows(x: Node, ndim: int) -> Node:
-    """`x` with its leading axes merged, to leave `ndim` axes."""
-    if x.ndim <= ndim:
-        return x
-    sizes, merged = shape_of(x), x.ndim - ndim + 1
-    return reshape(x, (product_of(sizes[:merged]), *sizes[merged:]))
+class Det(OnMatrices):
+    def result_shape(self, *shapes: Shape) -> Shape:
+        return shapes[0][:-2]
+
+    def forward(self, *arrays: Array) -> Any:
+        return np.linalg.det(arrays[0])
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        return chain(expand_dims(grad, (-2, -1)), Cofactors()(node.inputs[0]))
 
 
-def _by_rows(left: Node, right: Node) -> Node:
-    """`left @ right` for a stack on the left only, as one product."""
-    product = _rows(left, 2) @ right
-    return (
-        product if left.ndim <= 2 else reshape(product, shape_of(left)[:-1] + shape_of(right)[1:])
-    )
+class Cofactors(OnMatrices):
+    """The determinant's gradient, which unlike the inverse exists for singular matrices too."""
+
+    def forward(self, *arrays: Array) -> Array:
+        a = arrays[0]
+        determinant, diagonal = np.linalg.det(a), np.eye(a.shape[-1], dtype=bool)
+        singular = np.asarray(determinant == 0) & np.isfinite(a).all((-2, -1))
+        invertible = np.where((determinant == 0)[..., None, None], diagonal, a)
+        result: Array = determinant[..., None, None] * np.linalg.inv(invertible).mT
+        if singular.any():
+            u, values, vt = np.linalg.svd(a[singular])
+            others = np.where(diagonal, 1, values[:, None, :]).prod(-1)
+            result[singular] = np.linalg.det(u @ vt)[:, None, None] * (u * others[:, None, :]) @ vt
+        return result
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        # A determinant is linear in each row, so its slope along `grad` is the sum, over i, of
+        # the determinants with row i taken from `grad`. This is that sum's gradient.
+        copies = expand_dims(node.inputs[0], -3)
+        which = expand_dims(positions_along(grad, -2), -1)
+        replaced = which == positions_along(copies, -2)
+        return reduce.sum(
+            where(replaced, 0, self(where(replaced, grad[..., None, :, :], copies))), -3
+        )
 
 
-matmul = MatMul()
+class SlogDet(OnMatrices):
+    """A determinant's sign and the logarithm of its size, along a last axis."""
+
+    def result_shape(self, *shapes: Shape) -> Shape:
+        return (*shapes[0][:-2], 2)
+
+    def forward(self, *arrays: Array) -> Array:
+        return np.stack(np.linalg.slogdet(arrays[0]), -1)
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        # The logarithm of a singular matrix is -inf and no error, so its slope is none either.
+        a, singular = node.inputs[0], node[..., :1, None] == 0
+        inverse = inv(where(singular, above_diagonal(a) == 0, a))
+        return chain(grad[..., 1:, None], where(singular, np.nan, matrix_transpose(inverse)))
+
+
+class Cholesky(OnMatrices):
+    """The lower triangular factor. As in NumPy, only the lower triangle is read."""
+
+    def forward(self, *arrays: Array) -> Array:
+        return np.linalg.cholesky(arrays[0])
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        upper = matrix_transpose(node)
+        half = solve(upper, _lower_half(upper @ tril(grad)))
+        whole = solve(upper, matrix_transpose(half))
+        return _lower_half(whole + matrix_transpose(whole))
+
+
+def _lower_half(x: Node) -> Node:
+    """The lower triangle, with the diagonal halved."""
+    return where(above_diagonal(x) == 0, 0.5 * x, tril(x))
+
+
+class SignAndLog(NamedTuple):
+    sign: Node
+    logabsdet: Node
+
+
+def solve(a: Any, b: Any) -> Node:
+    """The x for which a @ x = b, where `b` is one vector or matrices."""
+    b = as_float(b)
+    return squeeze(Solve()(a, expand_dims(b, 1)), -1) if b.ndim == 1 else Solve()(a, b)
+
+
+def slogdet(a: Any) -> SignAndLog:
+    """The determinant's sign, and the logarithm of its absolute value."""
+    both = SlogDet()(a)
+    sign = stop_gradient(both[..., 0])
+    return SignAndLog(Singular()(sign, sign), Singular()(both[..., 1], sign))
+
+
+inv, det, cholesky = Inv(), Det(), Cholesky()

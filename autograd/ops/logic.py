@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.arrays import BOOL, INT64
+from autograd.core.arrays import BOOL, INT64
 from autograd.graph import Node
 from autograd.ops.elementwise import Elementwise, cast
 

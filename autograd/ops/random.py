@@ -12,14 +12,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from autograd.arrays import FLOAT32, as_dtype
+from autograd.core.arrays import FLOAT32, as_dtype
+from autograd.core.leaves import Variable
+from autograd.core.shapes import ShapeError
 from autograd.graph import Constant, Node, Op, as_node
-from autograd.leaves import Variable
 from autograd.ops.arithmetic import sqrt
 from autograd.ops.elementwise import cast, require, where
+from autograd.ops.exponential import log
 from autograd.ops.shape import Extent, Positions, Shaped, broadcast_to, shape_of
-from autograd.ops.transcendental import cos, log
-from autograd.shapes import ShapeError
+from autograd.ops.trigonometric import cos
 
 
 class RandomState(Variable):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd.core.shapes import Axes, ShapeError, normalise_axes, normalise_axis
 from autograd.graph import Node, as_node
 from autograd.ops.arithmetic import clip, minimum
 from autograd.ops.elementwise import cast, where
@@ -26,7 +27,6 @@ from autograd.ops.shape import (
     reshape,
     shape_of,
 )
-from autograd.shapes import Axes, ShapeError, normalise_axes, normalise_axis
 
 
 def flip(x: Any, axis: Axes = None) -> Node:

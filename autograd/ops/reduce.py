@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from autograd.arrays import BOOL, FLOAT32, FLOAT64, INT64, Array, DType
+from autograd.core.arrays import BOOL, FLOAT32, FLOAT64, INT64, Array, DType
+from autograd.core.shapes import Axes, Shape, ShapeError, normalise_axes, shifted, stretches
 from autograd.graph import Node, Op, as_node
 from autograd.ops.arithmetic import add, maximum, minimum
 from autograd.ops.elementwise import Elementwise, cast, where
@@ -23,7 +24,6 @@ from autograd.ops.shape import (
     reshape,
     shape_of,
 )
-from autograd.shapes import Axes, Shape, ShapeError, normalise_axes, shifted, stretches
 
 
 class OverAxes(Op):

@@ -6,7 +6,8 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from autograd.arrays import INT64, as_dtype
+from autograd.core.arrays import INT64, as_dtype
+from autograd.core.shapes import ShapeError, normalise_axes, normalise_axis
 from autograd.graph import Node, as_node
 from autograd.ops import reduce
 from autograd.ops.elementwise import cast, require, where
@@ -23,7 +24,6 @@ from autograd.ops.shape import (
     ravel,
     shape_of,
 )
-from autograd.shapes import ShapeError, normalise_axes, normalise_axis
 
 
 def take(x: Any, indices: Any, axis: int | None = None) -> Node:

@@ -10,11 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from autograd.arrays import INT64, Array, DType
-from autograd.graph import Constant, Node, Op, as_node
-from autograd.ops.arithmetic import maximum
-from autograd.ops.elementwise import cast
-from autograd.shapes import (
+from autograd.core.arrays import INT64, Array, DType
+from autograd.core.shapes import (
     Axes,
     Fed,
     Shape,
@@ -26,6 +23,9 @@ from autograd.shapes import (
     shifted,
     stretches,
 )
+from autograd.graph import Constant, Node, Op, as_node
+from autograd.ops.arithmetic import maximum
+from autograd.ops.elementwise import cast
 
 #: A size: a number if it is known, otherwise an integer node computed from `size` nodes.
 Extent: TypeAlias = int | Node

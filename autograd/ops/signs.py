@@ -5,9 +5,9 @@ from __future__ import annotations
 from autograd.graph import Constant, Node
 from autograd.ops.activations import ReLU, Sigmoid, Softmax, Softplus
 from autograd.ops.arithmetic import Abs, Add, Divide, Maximum, Multiply, Power, Sqrt, Square
+from autograd.ops.exponential import Exp
 from autograd.ops.reduce import Max, Mean, Min, Sum
 from autograd.ops.statistics import Norm, Std, Var
-from autograd.ops.transcendental import Exp
 from autograd.ops.trigonometric import Cosh, Hypot
 
 _DEPTH = 6

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from autograd.core.shapes import Axes, ShapeError, normalise_axes, shifted
 from autograd.graph import Node, as_node
 from autograd.ops import reduce
 from autograd.ops.arithmetic import maximum, sqrt, square
@@ -17,7 +18,6 @@ from autograd.ops.logic import isfinite
 from autograd.ops.reduce import OverAxes, as_float, in_dtype
 from autograd.ops.shape import expand_dims, held_to, shape_of, squeeze
 from autograd.ops.slopes import kink_slope, nonzero
-from autograd.shapes import Axes, ShapeError, normalise_axes, shifted
 
 
 class Length(OverAxes):

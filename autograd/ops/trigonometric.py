@@ -1,4 +1,4 @@
-"""The rarer trigonometric and hyperbolic functions, and all their inverses."""
+"""The trigonometric and hyperbolic functions, and their inverses."""
 
 from __future__ import annotations
 
@@ -10,12 +10,26 @@ import numpy as np
 from autograd.graph import Node, as_node
 from autograd.ops.arithmetic import sqrt
 from autograd.ops.elementwise import Elementwise, where
+from autograd.ops.exponential import log1p
 from autograd.ops.slopes import finite, kink_slope, nonzero
-from autograd.ops.transcendental import log1p, tanh
 
 
 def _one_less_square(x: Node) -> Node:
     return (1 - x) * (1 + x)  # 1 - x * x would cancel near 1
+
+
+class Sin(Elementwise):
+    ufunc = np.sin
+
+    def derivative(self, node: Node, index: int) -> Node:
+        return cos(node.inputs[0])
+
+
+class Cos(Elementwise):
+    ufunc = np.cos
+
+    def derivative(self, node: Node, index: int) -> Node:
+        return -sin(node.inputs[0])
 
 
 class Tan(Elementwise):
@@ -77,6 +91,13 @@ class Cosh(Elementwise):
         return sinh(node.inputs[0])
 
 
+class Tanh(Elementwise):
+    ufunc = np.tanh
+
+    def derivative(self, node: Node, index: int) -> Node:
+        return 1 - node * node
+
+
 class LogCosh(Elementwise):
     """log(cosh(x))."""
 
@@ -119,6 +140,7 @@ def rad2deg(x: Any) -> Node:
     return as_node(x) * (180 / np.pi)
 
 
+sin, cos, tanh = Sin(), Cos(), Tanh()
 tan, arcsin, arccos, arctan = Tan(), ArcSin(), ArcCos(), ArcTan()
 arctan2, hypot, sinh, cosh = ArcTan2(), Hypot(), Sinh(), Cosh()
 arcsinh, arccosh, arctanh = ArcSinh(), ArcCosh(), ArcTanh()

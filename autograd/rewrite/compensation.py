@@ -11,8 +11,8 @@ from collections.abc import Hashable, Iterable, Iterator
 
 from autograd.graph import Node
 from autograd.ops.arithmetic import Add, Divide, Multiply, Power, Reciprocal, Sqrt, Square, Subtract
+from autograd.ops.exponential import Exp, Log, Log2, Log10
 from autograd.ops.signs import scalar_value
-from autograd.ops.transcendental import Exp, Log, Log2, Log10
 
 _STEPS = 4  # between u and the op that takes 1 from it
 

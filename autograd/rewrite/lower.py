@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from autograd.core.leaves import Placeholder
+from autograd.core.provenance import on_behalf_of
+from autograd.core.shapes import Fed, ShapeError
 from autograd.graph import Constant, Node, ancestors_first, with_inputs
-from autograd.leaves import Placeholder
 from autograd.ops.elementwise import Elementwise
 from autograd.ops.shape import FedSize, Shaped, Size
-from autograd.provenance import on_behalf_of
 from autograd.rewrite.stabilise import Stabiliser
-from autograd.shapes import Fed, ShapeError
 
 
 def lower(

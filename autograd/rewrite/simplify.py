@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from autograd.arrays import CACHE_LINE, FLOAT32, FLOAT64
+from autograd.core.arrays import CACHE_LINE, FLOAT32, FLOAT64
+from autograd.core.provenance import on_behalf_of
+from autograd.core.shapes import exact, stretches
 from autograd.graph import Constant, Leaf, Node, Op, ancestors_first
 from autograd.ops.arithmetic import Multiply, Power, sqrt
 from autograd.ops.elementwise import Chain, Elementwise, Require, cast, where
 from autograd.ops.indexing import ScatterAdd
-from autograd.ops.linalg import MatMul
+from autograd.ops.products import MatMul
 from autograd.ops.reduce import Reduction, Sum
 from autograd.ops.shape import BroadcastTo, FedSize, Reshape, Transpose
-from autograd.provenance import on_behalf_of
-from autograd.shapes import exact, stretches
 
 SMALL_PRODUCT = 512  # multiply-adds; below this, setting up register tiles costs more than it saves
 SMALL_POWER = 16  # whole powers up to this are multiplied out

@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable
 from typing import Any
 
+from autograd.core.provenance import on_behalf_of
 from autograd.graph import Node, Op, ancestors_first, topological_order
 from autograd.ops.activations import (
     Sigmoid,
@@ -24,12 +25,11 @@ from autograd.ops.activations import (
     softplus,
 )
 from autograd.ops.arithmetic import Add, Divide, Multiply, Negative, Power, Square, Subtract
+from autograd.ops.exponential import Exp, Expm1, Log, Log1mExp, Log1p, expm1, log, log1p
 from autograd.ops.indexing import WHOLE, Index
 from autograd.ops.reduce import Mean, Sum
 from autograd.ops.shape import ExpandDims, Reshape
-from autograd.ops.transcendental import Exp, Expm1, Log, Log1mExp, Log1p, expm1, log, log1p
 from autograd.ops.trigonometric import Cosh, LogCosh, Sinh
-from autograd.provenance import on_behalf_of
 from autograd.rewrite.compensation import near_one, relied_on
 from autograd.rewrite.even_powers import DISTANCES, even_power, times_itself
 from autograd.rewrite.match import Match

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from autograd.core.shapes import ShapeError, compatible
 from autograd.graph import Node, Op, built_since, nodes_in
 from autograd.ops.elementwise import Elementwise, cast
 from autograd.ops.reduce import unbroadcast
 from autograd.ops.shape import reshape, shape_of
 from autograd.rewrite.stabilise import Stabiliser
-from autograd.shapes import ShapeError, compatible
 
 
 class Edges(Stabiliser):

@@ -19,8 +19,7 @@ from autograd.ops.shape import Positions, broadcast_to, shape_of
 from autograd.ops.signs import always_positive
 from autograd.ops.slopes import KinkSlope
 from autograd.ops.statistics import Length
-from autograd.ops.transcendental import sin
-from autograd.ops.trigonometric import Hypot
+from autograd.ops.trigonometric import Hypot, sin
 
 DISTANCES = (Abs, Hypot, Length)
 

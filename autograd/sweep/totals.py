@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autograd.core.provenance import on_behalf_of
 from autograd.graph import Node
 from autograd.ops.indexing import WHOLE, ScatterAdd, Unslice, slices_of
 from autograd.ops.joining import concatenate
@@ -22,7 +23,6 @@ from autograd.ops.shape import (
     reshape,
     shape_of,
 )
-from autograd.provenance import on_behalf_of
 
 #: Up to so many gradients of parts are added as whole arrays, which fuses into one loop.
 FEW_PARTS = 8

@@ -17,8 +17,8 @@ from autograd.ops.cumulative import CumSum, Recurrence, Running, delayed
 from autograd.ops.elementwise import Elementwise, Require, Where, cast, where
 from autograd.ops.indexing import Gather, ScatterAdd, Slice, Unslice
 from autograd.ops.joining import Concatenate
-from autograd.ops.lapack import Cholesky, OnMatrices, Solve
-from autograd.ops.linalg import MatMul
+from autograd.ops.linalg import Cholesky, OnMatrices, Solve
+from autograd.ops.products import MatMul
 from autograd.ops.selection import above_diagonal
 from autograd.ops.shape import broadcast_to, expand_dims, ones_like, shape_of
 from autograd.sweep.edges import apply_rule, fitted

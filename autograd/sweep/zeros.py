@@ -10,15 +10,15 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
+from autograd.core.provenance import on_behalf_of
 from autograd.graph import Node, Op, ancestors_first
 from autograd.ops.arithmetic import Divide, Multiply, Power, Sqrt
 from autograd.ops.elementwise import Chain, Elementwise, MaskedProduct, cast
-from autograd.ops.linalg import MatMul
+from autograd.ops.exponential import Log, Log1mExp, Log1p, Log2, Log10
+from autograd.ops.products import MatMul
 from autograd.ops.signs import always_positive, never_negative, scalar_value
 from autograd.ops.slopes import Singular, StrictChain, Weighted, strict_chain, weighted
-from autograd.ops.transcendental import Log, Log1mExp, Log1p, Log2, Log10
 from autograd.ops.trigonometric import ArcCos, ArcCosh, ArcSin, ArcTanh
-from autograd.provenance import on_behalf_of
 from autograd.sweep.edges import Edges
 from autograd.sweep.totals import Term, total
 from autograd.sweep.usage import SELECTIONS, uses

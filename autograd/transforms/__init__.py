@@ -3,6 +3,6 @@
 from autograd.transforms.batching import vmap
 from autograd.transforms.derivatives import grad, hessian, jacobian, jvp, value_and_grad, vjp
 from autograd.transforms.jitting import jit
-from autograd.transforms.snapshot import Snapshot
+from autograd.transforms.watch.snapshot import Snapshot
 
 __all__ = ["Snapshot", "grad", "hessian", "jacobian", "jit", "jvp", "value_and_grad", "vjp", "vmap"]

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from autograd import trees
-from autograd.arrays import Array, DType
+from autograd.core.arrays import Array, DType
+from autograd.core.leaves import Placeholder
+from autograd.core.provenance import on_behalf_of
+from autograd.core.shapes import Shape, ShapeError
 from autograd.graph import Node, Op, built_since, oldest, with_inputs
-from autograd.interpreter import apply
-from autograd.leaves import Placeholder
 from autograd.ops import reduce
 from autograd.ops.random import RandomState
 from autograd.ops.shape import (
@@ -24,8 +25,7 @@ from autograd.ops.shape import (
     moveaxis,
     shape_of,
 )
-from autograd.provenance import on_behalf_of
-from autograd.shapes import Shape, ShapeError
+from autograd.runtime.interpreter import apply
 from autograd.sweep.edges import apply_rule, has_own_rule
 from autograd.sweep.usage import reach, spread
 from autograd.transforms.tracing import Trace, as_nodes

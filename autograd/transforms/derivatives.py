@@ -10,13 +10,13 @@ import numpy as np
 
 from autograd import trees
 from autograd.backward import Sweep, seed_for
+from autograd.core.leaves import Placeholder, constant
+from autograd.core.shapes import ShapeError, compatible, element_count
 from autograd.graph import Node, substitute, topological_order
-from autograd.leaves import Placeholder, constant
 from autograd.ops.elementwise import cast, identity
 from autograd.ops.random import RandomState
 from autograd.ops.reduce import as_float
 from autograd.ops.shape import Positions, moveaxis, product_of, reshape, shape_of, zeros_like
-from autograd.shapes import ShapeError, compatible, element_count
 from autograd.sweep.kinks import irregular
 from autograd.transforms.batching import batched, with_batch_axis
 from autograd.transforms.tracing import Trace, as_nodes

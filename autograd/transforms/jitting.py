@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd import trees
+from autograd.core.leaves import Placeholder
 from autograd.function import Function, function
 from autograd.graph import Node, topological_order
-from autograd.leaves import Placeholder
 from autograd.transforms import signatures
 from autograd.transforms.integers import IntegerCheck
 from autograd.transforms.signatures import Static, is_traced
-from autograd.transforms.snapshot import Snapshot
 from autograd.transforms.tracing import Trace, as_argument, as_nodes, tracing
+from autograd.transforms.watch.snapshot import Snapshot
 
 _MOST_SIGNATURES = 256
 

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from autograd import trees
-from autograd.arrays import FLOAT64, Array, as_array
-from autograd.fingerprint import fingerprint
+from autograd.core.arrays import FLOAT64, Array, as_array
+from autograd.core.leaves import Placeholder, constant
+from autograd.core.structure import fingerprint
 from autograd.graph import (
     Constant,
     Node,
@@ -20,10 +21,9 @@ from autograd.graph import (
     substitute,
     topological_order,
 )
-from autograd.interpreter import Interpreted, random_updates
-from autograd.leaves import Placeholder, constant
 from autograd.ops.elementwise import cast, identity
 from autograd.ops.random import RandomState
+from autograd.runtime.interpreter import Interpreted, random_updates
 
 #: Whether a transform is calling its function at this moment.
 tracing: ContextVar[bool] = ContextVar("tracing", default=False)

@@ -10,8 +10,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from nn import checks
 from nn.drawing.style import counted
+from nn.support import checks
 
 #: What is drawn in full unless the user asks for more.
 MOST_NODES, MOST_RANKS, EDGES_PER_NODE = 80, 28, 2.5

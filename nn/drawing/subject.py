@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 import autograd as ag
-from nn.module import Module
-from nn.parts import parts
+from nn.layers.module import Module
+from nn.layers.parts import parts
 
 _SPELLINGS = {"linear": "", "relu": "ReLU", "leaky_relu": "leaky ReLU", "hard_tanh": "hard tanh"}
 #: The most primitives that are run for values, or swept for gradients: a few seconds' work.

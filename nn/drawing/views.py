@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 import autograd as ag
-from nn import checks
 from nn.drawing.collapse import RUNS
 from nn.drawing.layers_view import layers_graph
 from nn.drawing.network import find_layers
@@ -18,6 +17,7 @@ from nn.drawing.plan_view import plan_graph
 from nn.drawing.render import PATIENCE, SUFFIXES, Drawing, FilePath, suffix_of
 from nn.drawing.scene import Scene
 from nn.drawing.subject import Subject
+from nn.support import checks
 
 VIEWS = ("ops", "layers", "neurons")
 

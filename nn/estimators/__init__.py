@@ -1,7 +1,7 @@
 """scikit-learn's multilayer perceptrons, on compiled training steps."""
 
 import autograd as ag
-from nn.extras import needs
+from nn.support.extras import needs
 
 with needs("sklearn", "nn.estimators"):
     from nn.estimators.classifier import MLPClassifier

@@ -17,28 +17,30 @@ from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import autograd as ag
-from nn import checks, outputs, tables
-from nn.data import Data, checked_weights
+from nn.data import tables
+from nn.data.rows import Data, checked_weights
 from nn.estimators import lbfgs
 from nn.estimators.monitor import Monitor
 from nn.estimators.network import Layout, Network
 from nn.estimators.objective import Objective
 from nn.estimators.parameters import Parameters
 from nn.estimators.stochastic import EstimatorTrainer, PlainEpsilonAdam
-from nn.models import MLP
-from nn.optim import SGD, Optimizer
-from nn.steps import DivergenceError
-from nn.teaching import note_trained_kind
+from nn.layers.models import MLP
+from nn.optim.optimizers import SGD, Optimizer
+from nn.outputs import kinds
+from nn.outputs.teaching import note_trained_kind
+from nn.support import checks
+from nn.training.steps import DivergenceError
 
 _ACCEPTED: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 #: What only the solvers with epochs record.
 _CURVES = ["loss_curve_", "validation_scores_", "validation_loss_curve_"]
 _RECORDS = [*_CURVES, "best_loss_", "best_validation_score_"]
 _OUTPUT_KINDS = {
-    "softmax": outputs.CLASS_LOGITS,
-    "logistic": outputs.LABEL_LOGITS,
-    "identity": outputs.NUMBERS,
-    "exp": outputs.UNKNOWN,
+    "softmax": kinds.CLASS_LOGITS,
+    "logistic": kinds.LABEL_LOGITS,
+    "identity": kinds.NUMBERS,
+    "exp": kinds.UNKNOWN,
 }
 
 

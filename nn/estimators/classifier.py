@@ -16,10 +16,10 @@ from sklearn.utils.multiclass import unique_labels
 
 import autograd as ag
 from nn import losses
-from nn.data import checked_weights
+from nn.data.rows import checked_weights
 from nn.estimators.base import Perceptron, is_stochastic
 from nn.estimators.objective import Objective
-from nn.scoring import named_loss
+from nn.training.scoring import named_loss
 
 
 def log_loss(logits: ag.Node, y: ag.Node, weights: Any = None) -> ag.Node:

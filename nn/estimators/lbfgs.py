@@ -10,13 +10,13 @@ import scipy.sparse
 from sklearn.exceptions import ConvergenceWarning
 
 import autograd as ag
-from nn.data import Data
+from nn.data.rows import Data
 from nn.estimators.network import past_first_product
 from nn.estimators.objective import Objective
+from nn.layers.models import MLP
 from nn.losses import l2_penalty
-from nn.models import MLP
-from nn.optim import trainable_variables, unpacked
-from nn.scoring import placeholders
+from nn.optim.optimizers import trainable_variables, unpacked
+from nn.training.scoring import placeholders
 
 
 def minimize(

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import autograd as ag
-from nn.data import Data
+from nn.data.rows import Data
 from nn.estimators.stochastic import EstimatorTrainer
-from nn.scoring import placeholders
+from nn.training.scoring import placeholders
 
 if TYPE_CHECKING:
     from nn.estimators.base import Perceptron

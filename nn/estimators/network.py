@@ -10,8 +10,8 @@ import numpy as np
 import scipy.sparse
 
 import autograd as ag
-from nn.models import MLP
-from nn.module import Module
+from nn.layers.models import MLP
+from nn.layers.module import Module
 
 _OTHER_NAMES = {"identity": "linear", "logistic": "sigmoid"}
 

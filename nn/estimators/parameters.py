@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nn import checks
+from nn.support import checks
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

@@ -13,10 +13,10 @@ from sklearn.utils.metaestimators import available_if
 
 import autograd as ag
 from nn import losses
-from nn.data import finite_rows
+from nn.data.rows import finite_rows
 from nn.estimators.base import Perceptron, is_stochastic
 from nn.estimators.objective import Objective
-from nn.scoring import Loss, named_loss
+from nn.training.scoring import Loss, named_loss
 
 
 def squared_error(output: ag.Node, y: ag.Node, weights: Any = None) -> ag.Node:

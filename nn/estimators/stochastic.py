@@ -9,15 +9,15 @@ import numpy as np
 import scipy.sparse
 
 import autograd as ag
-from nn.compiled import Compiled
-from nn.data import Batches, Data
+from nn.data.rows import Batches, Data
 from nn.estimators.network import watch_activations
 from nn.estimators.objective import Objective, per_row
+from nn.layers.module import Module
 from nn.losses import l2_penalty
-from nn.module import Module
-from nn.optim import Adam, Optimizer, Updates, vanished
-from nn.steps import Step
-from nn.train import Trainer
+from nn.optim.optimizers import Adam, Optimizer, Updates, vanished
+from nn.training.compiled import Compiled
+from nn.training.steps import Step
+from nn.training.trainer import Trainer
 
 if TYPE_CHECKING:
     from nn.estimators.monitor import Monitor

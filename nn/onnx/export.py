@@ -8,14 +8,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import autograd as ag
-from nn.activations import PReLU
-from nn.encoding import Standardize
-from nn.extras import needs
-from nn.layers import Dense, Dropout, LayerNorm, RadialBasis
-from nn.models import Sequential
-from nn.module import Module
-from nn.outputs import as_probabilities, read
-from nn.storage import Path, write_atomically
+from nn.files.saving import Path, write_atomically
+from nn.layers.activations import PReLU
+from nn.layers.basic import Dense, Dropout, LayerNorm, RadialBasis
+from nn.layers.encoding import Standardize
+from nn.layers.models import Sequential
+from nn.layers.module import Module
+from nn.outputs.kinds import as_probabilities, read
+from nn.support.extras import needs
 
 if TYPE_CHECKING:
     import onnx

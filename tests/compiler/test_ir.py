@@ -7,8 +7,8 @@ import pytest
 import autograd as ag
 from autograd.compiler.emit.elementwise import SCALAR_OPS
 from autograd.compiler.ir.expressions import Expressions
+from autograd.core.shapes import Fed
 from autograd.ops.elementwise import Elementwise
-from autograd.shapes import Fed
 
 
 def test_the_scalar_ops_are_exactly_the_elementwise_primitives():

@@ -26,7 +26,7 @@ def held():
 
 @pytest.fixture
 def budget(monkeypatch):
-    return lambda size: monkeypatch.setattr("autograd.kept.BUDGET", size)
+    return lambda size: monkeypatch.setattr("autograd.runtime.kept.BUDGET", size)
 
 
 @pytest.fixture

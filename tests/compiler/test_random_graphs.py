@@ -14,7 +14,7 @@ from autograd.compiler.plan import sharing
 from autograd.ops.activations import Softmax
 from autograd.ops.arithmetic import Divide, Power
 from autograd.ops.cumulative import CumSum
-from autograd.ops.transcendental import Tanh
+from autograd.ops.trigonometric import Tanh
 from autograd.rewrite import simplify, stabilise
 from autograd.sweep import kinks, zeros
 

@@ -106,14 +106,14 @@ def test_a_forked_child_runs_and_compiles_while_the_parent_is_busy():
     assert run_script(script) == ["0"] * 5
 
 
-@pytest.mark.parametrize("module", ["compiled", "build", "emit.driver", "fingerprint"])
+@pytest.mark.parametrize("module", ["compiled", "build", "emit.driver", "structure"])
 def test_a_fork_during_another_threads_first_call(module, tmp_path):
     script = f"""
         reached, x = threading.Event(), ag.placeholder(())
 
         def linger(frame, event, _):
             name, code = frame.f_globals["__name__"], frame.f_code.co_name
-            if name.endswith(".{module}") and (code == "<module>") != ("{module}" == "fingerprint"):
+            if name.endswith(".{module}") and (code == "<module>") != ("{module}" == "structure"):
                 sys.settrace(None), reached.set(), time.sleep(0.3)
 
         threading.settrace(linger)

@@ -6,15 +6,15 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from autograd.backend import parts
 from autograd.compiler import target
 from autograd.compiler.cache import disk
 from autograd.compiler.ir.blueprint import Blueprint
 from autograd.compiler.run.libraries import Loaded, find_kernels
-from autograd.fingerprint import fingerprint
+from autograd.core.leaves import Placeholder, Variable
+from autograd.core.structure import fingerprint
 from autograd.graph import Leaf, Node, ancestors_first
-from autograd.leaves import Placeholder, Variable
-from autograd.threads import compiling
+from autograd.runtime.backend import parts
+from autograd.runtime.threads import compiling
 
 if TYPE_CHECKING:
     from autograd.compiler.plan import Plan

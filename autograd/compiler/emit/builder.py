@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd.arrays import BOOL, FLOAT32, INT64, DType
 from autograd.compiler.emit.values import POINTER, Operand, Value, literal, type_name, type_suffix
 from autograd.compiler.target import Target
+from autograd.core.arrays import BOOL, FLOAT32, INT64, DType
 
 BYTE = np.dtype("uint8")
 

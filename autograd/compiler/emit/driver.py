@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from autograd.arrays import BOOL, INT64
 from autograd.compiler.emit.builder import Code
 from autograd.compiler.emit.entry import emit_entry
 from autograd.compiler.emit.fields import Records
@@ -17,6 +16,7 @@ from autograd.compiler.emit.values import POINTER, Value
 from autograd.compiler.ir import records
 from autograd.compiler.ir.records import CallField, Job, Mailbox, Pool, StageField, StrandField
 from autograd.compiler.target import Target
+from autograd.core.arrays import BOOL, INT64
 
 # In nanoseconds.
 SPIN = 20_000  # a thread that has waited so long starts to offer its core to others

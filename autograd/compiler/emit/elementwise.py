@@ -5,10 +5,10 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
-from autograd.arrays import BOOL, DType
 from autograd.compiler.emit import vecmath
 from autograd.compiler.emit.values import Value, type_suffix
 from autograd.compiler.ir.expressions import ScalarOp
+from autograd.core.arrays import BOOL, DType
 
 
 def _is_nan(x: Value) -> Value:

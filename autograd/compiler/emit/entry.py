@@ -5,13 +5,13 @@ Doing so in Python costs a microsecond for each array, which is more than a smal
 
 from __future__ import annotations
 
-from autograd.arrays import BOOL, INT64
 from autograd.compiler.emit.builder import Code
 from autograd.compiler.emit.fields import Records
 from autograd.compiler.emit.values import Value
 from autograd.compiler.ir.records import REFUSED, Job, Slot
 from autograd.compiler.run import cpython as py
 from autograd.compiler.target import Target
+from autograd.core.arrays import BOOL, INT64
 
 _LOW_HALF = 2**32 - 1
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 
-from autograd.arrays import BOOL, INT64
 from autograd.compiler.emit.builder import Builder
 from autograd.compiler.emit.values import POINTER, Value
 from autograd.compiler.target import Target
+from autograd.core.arrays import BOOL, INT64
 
 
 class Records(Builder):

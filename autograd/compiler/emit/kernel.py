@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from autograd.arrays import FLOAT32, FLOAT64
 from autograd.compiler.emit import routines
 from autograd.compiler.emit.builder import Code
 from autograd.compiler.emit.elementwise import SCALAR_OPS
@@ -17,6 +16,7 @@ from autograd.compiler.ir.expressions import ScalarOp
 from autograd.compiler.ir.flat import Access, Factors, Flat, Fold, Vectors
 from autograd.compiler.ir.steps import Mode
 from autograd.compiler.target import Target
+from autograd.core.arrays import FLOAT32, FLOAT64
 
 LONG_BODY = 16  # from this cost on, a loop's body is not emitted a second time for its tail
 

@@ -7,7 +7,6 @@ from typing import Self
 
 import numpy as np
 
-from autograd.arrays import INT64, DType
 from autograd.compiler.emit import elementwise, routines
 from autograd.compiler.emit.builder import Builder
 from autograd.compiler.emit.values import POINTER, Value
@@ -16,6 +15,7 @@ from autograd.compiler.ir.expressions import ScalarOp
 from autograd.compiler.ir.flat import Access, Argument, Flat, Vectors
 from autograd.compiler.ir.steps import Mode
 from autograd.compiler.target import Target
+from autograd.core.arrays import INT64, DType
 
 
 def insist_on(dtype: DType, *accesses: Access) -> None:

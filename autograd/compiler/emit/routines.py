@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from autograd.arrays import DType
 from autograd.compiler.emit import matmul, vecmath
 from autograd.compiler.emit.builder import Builder, Code
 from autograd.compiler.ir.records import ROUTINE_PREFIX
 from autograd.compiler.target import Target
+from autograd.core.arrays import DType
 
 
 def name_of(routine: str, dtype: DType) -> str:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from autograd.arrays import BOOL, DType
+from autograd.core.arrays import BOOL, DType
 
 if TYPE_CHECKING:
     from autograd.compiler.emit.builder import Builder

@@ -5,8 +5,8 @@ from __future__ import annotations
 from enum import Enum, auto
 from typing import NamedTuple
 
-from autograd.arrays import Array, DType
 from autograd.compiler.ir.records import StageRecord
+from autograd.core.arrays import Array, DType
 from autograd.graph import Node
 
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, TypeVar, TypeVarTuple
 
 import numpy as np
 
-from autograd.arrays import INT64, DType
+from autograd.core.arrays import INT64, DType
+from autograd.core.shapes import Fed, exact, stretches
 from autograd.graph import Node
 from autograd.rewrite.simplify import sizes
-from autograd.shapes import Fed, exact, stretches
 
 if TYPE_CHECKING:
     from autograd.compiler.emit.values import Value

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple, TypeAlias
 
-from autograd.arrays import DType
 from autograd.compiler.ir.expressions import ScalarOp
 from autograd.compiler.ir.steps import Mode
+from autograd.core.arrays import DType
 
 
 class Argument(NamedTuple):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from autograd.backend import PlanStep
 from autograd.compiler.ir.expressions import Buffer, Role, ScalarOp
 from autograd.compiler.ir.steps import Kernel, Step
 from autograd.compiler.plan.buffering import Buffering, Result
@@ -14,11 +13,12 @@ from autograd.compiler.plan.inline import strides_for
 from autograd.compiler.plan.memory import Memory
 from autograd.compiler.plan.stages import Stage, schedule
 from autograd.compiler.plan.translate import Translator
+from autograd.core.leaves import Placeholder, Variable
+from autograd.core.provenance import on_behalf_of
 from autograd.graph import Node, topological_order
-from autograd.leaves import Placeholder, Variable
-from autograd.provenance import on_behalf_of
 from autograd.rewrite.lower import lower
 from autograd.rewrite.simplify import simplify, sizes
+from autograd.runtime.backend import PlanStep
 
 
 class Plan:

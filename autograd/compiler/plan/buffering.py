@@ -8,17 +8,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
-from autograd.arrays import DType
 from autograd.compiler.ir.expressions import ScalarOp
+from autograd.core.arrays import DType
 from autograd.graph import Constant, Leaf, Node, Op
 from autograd.ops.cumulative import CumProd, CumSum
 from autograd.ops.elementwise import Cast, Chain, Elementwise, Require, Where
+from autograd.ops.exponential import Erf
 from autograd.ops.indexing import Gather, ScatterAdd, Slice, Unslice
 from autograd.ops.joining import Concatenate
-from autograd.ops.linalg import MatMul
+from autograd.ops.products import MatMul
 from autograd.ops.reduce import Reduction
 from autograd.ops.shape import BroadcastTo, Positions, Reshape, Transpose
-from autograd.ops.transcendental import Erf
 from autograd.rewrite.simplify import family, sizes
 
 RECOMPUTE_COST = 12  # the most work that is done again in each kernel, to save a trip to memory

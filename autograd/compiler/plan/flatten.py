@@ -10,7 +10,7 @@ from autograd.compiler.ir import expressions, flat
 from autograd.compiler.ir.expressions import Axis, Buffer, Expr, Linear, Load, Product, Reduce
 from autograd.compiler.ir.flat import Access, Argument, Flat, Instruction
 from autograd.compiler.ir.steps import Kernel
-from autograd.shapes import Fed
+from autograd.core.shapes import Fed
 
 
 class Flattener:

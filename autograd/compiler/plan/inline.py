@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from autograd.arrays import BOOL, INT64, row_pitch
 from autograd.compiler.ir.expressions import Buffer, Expr, Expressions, Index, Linear, Role
 from autograd.compiler.plan.buffering import Buffering, split_axes
+from autograd.core.arrays import BOOL, INT64, row_pitch
+from autograd.core.leaves import Variable
+from autograd.core.shapes import Fed, stretches
 from autograd.graph import Constant, Leaf, Node, Op
-from autograd.leaves import Variable
 from autograd.ops.elementwise import Require
 from autograd.ops.indexing import Gather, Slice, Span, Unslice, span_range
 from autograd.ops.shape import BroadcastTo, FedSize, Positions, Reshape, Transpose
 from autograd.rewrite.simplify import sizes
-from autograd.shapes import Fed, stretches
 
 
 def strides_for(shape: Sequence[int], pitch: int | None = None) -> tuple[int, ...]:

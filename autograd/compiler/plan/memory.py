@@ -6,10 +6,10 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
-from autograd.arrays import CACHE_LINE
 from autograd.compiler.ir.expressions import Buffer, Role
 from autograd.compiler.ir.steps import HostCall, Step
 from autograd.compiler.plan.stages import Stage
+from autograd.core.arrays import CACHE_LINE
 
 
 class Memory:

@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from autograd.arrays import INT64
 from autograd.compiler.ir.expressions import Buffer, Expr, Index, Load, Product, Reduce, Role
 from autograd.compiler.ir.steps import Extents, HostCall, Kernel, Mode, Step, Store
 from autograd.compiler.plan import pieces
 from autograd.compiler.plan.buffering import Buffering, Result
 from autograd.compiler.plan.inline import Inliner, padded_strides, strides_for
+from autograd.core.arrays import INT64
+from autograd.core.leaves import Placeholder
+from autograd.core.provenance import on_behalf_of
 from autograd.graph import Constant, Leaf, Node
-from autograd.leaves import Placeholder
 from autograd.ops.cumulative import CumProd, CumSum
 from autograd.ops.elementwise import Require
 from autograd.ops.indexing import ScatterAdd
 from autograd.ops.joining import Concatenate
-from autograd.ops.linalg import MatMul
+from autograd.ops.products import MatMul
 from autograd.ops.reduce import Reduction
-from autograd.provenance import on_behalf_of
 from autograd.rewrite.simplify import sizes
 
 

@@ -11,7 +11,7 @@ from autograd.compiler.emit.kernel import emit_kernel
 from autograd.compiler.ir.flat import Flat, Vectors
 from autograd.compiler.run.libraries import Loaded, by_symbol, load_batch, module_named
 from autograd.compiler.target import Target
-from autograd.threads import compiling
+from autograd.runtime.threads import compiling
 
 #: Past this many scalar instructions, optimising takes seconds and gains next to nothing.
 LONG_SCALAR_CODE = 3000

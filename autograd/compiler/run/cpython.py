@@ -6,7 +6,7 @@ import ctypes
 from collections.abc import Callable
 from typing import Any
 
-from autograd.arrays import DType
+from autograd.core.arrays import DType
 
 # Offsets in 64-bit words: of any object, of a tuple, of an array and of a dtype.
 _HEAD = object.__basicsize__ // 8

@@ -13,7 +13,7 @@ from autograd.compiler.ir.blueprint import KernelName
 from autograd.compiler.ir.records import ROUTINE_PREFIX
 from autograd.compiler.run.native import Library, Module, compile_module
 from autograd.compiler.target import Target
-from autograd.threads import compiling
+from autograd.runtime.threads import compiling
 
 if TYPE_CHECKING:
     from autograd.compiler.emit.builder import Code

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from autograd.arrays import Array, aligned_bytes
-from autograd.backend import graph_bytes
 from autograd.compiler.ir import records
 from autograd.compiler.ir.blueprint import Blueprint, Home, Host, Place
 from autograd.compiler.ir.records import CallRecord, Slot, StageRecord, StrandRecord
 from autograd.compiler.run.cpython import dtype_code
 from autograd.compiler.run.libraries import Loaded
 from autograd.compiler.run.threads import driver
+from autograd.core.arrays import Array, aligned_bytes
 from autograd.graph import Node
-from autograd.interpreter import stored
-from autograd.threads import available_cores, get_num_threads
+from autograd.runtime.backend import graph_bytes
+from autograd.runtime.interpreter import stored
+from autograd.runtime.threads import available_cores, get_num_threads
 
 #: A job starts alone if its stages are worth fewer threads than this in all: some 50 microseconds.
 #: Between distant cores it would take twice as long, and may be over before its first trial.

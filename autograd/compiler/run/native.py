@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import llvmlite.binding as llvm
 
 from autograd.compiler.target import Target
-from autograd.threads import compiling
+from autograd.runtime.threads import compiling
 
 if TYPE_CHECKING:
     from autograd.compiler.emit.builder import Code

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from autograd.arrays import aligned_bytes
 from autograd.compiler import target
 from autograd.compiler.ir.records import MAILBOX_PITCH, Pace, Pool
 from autograd.compiler.run import system
 from autograd.compiler.run.cpython import as_builtin
 from autograd.compiler.run.libraries import module_named
 from autograd.compiler.run.native import Library
-from autograd.threads import MOST_THREADS, compiling, get_num_threads
+from autograd.core.arrays import aligned_bytes
+from autograd.runtime.threads import MOST_THREADS, compiling, get_num_threads
 
 
 class Driver:

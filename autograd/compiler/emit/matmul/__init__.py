@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from autograd.arrays import DType
 from autograd.compiler.emit.builder import Builder, Code
 from autograd.compiler.emit.matmul.dense import multiply_dense
 from autograd.compiler.emit.matmul.problem import PARTIAL_SUMS, Problem, Routines
 from autograd.compiler.emit.matmul.sparse import is_sparse, multiply_sparse
 from autograd.compiler.target import Target
+from autograd.core.arrays import DType
 
 RUN = 1024  # terms; longer sums are added up run by run, which keeps them accurate in float32
 

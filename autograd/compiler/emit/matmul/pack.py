@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from autograd.arrays import INT64
 from autograd.compiler.emit.builder import Builder
 from autograd.compiler.emit.matmul.problem import PANEL, Problem, Routines
 from autograd.compiler.emit.values import Value
+from autograd.core.arrays import INT64
 
 
 def packed(

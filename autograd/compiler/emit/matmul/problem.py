@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from autograd.arrays import INT64, DType
 from autograd.compiler.emit.builder import Builder, Code
 from autograd.compiler.emit.values import POINTER, Value
 from autograd.compiler.target import Target
+from autograd.core.arrays import INT64, DType
 
 BLOCK_ROWS = 256
 BLOCK_WIDTH = 1280  # bytes

@@ -9,11 +9,11 @@ from __future__ import annotations
 import functools
 import operator
 
-from autograd.arrays import BOOL, INT64
 from autograd.compiler.emit.builder import Builder
 from autograd.compiler.emit.matmul.pack import packed
 from autograd.compiler.emit.matmul.problem import WORDS, Problem, Routines
 from autograd.compiler.emit.values import Value
+from autograd.core.arrays import BOOL, INT64
 
 WORD = 64  # one bit for each of so many terms says whether it is nonzero
 WIDEST = 10  # vectors; WORD rows of such a panel fit the first-level cache

@@ -1,6 +1,6 @@
 """Written by fit_coefficients.py. Constant terms come first."""
 
-from autograd.arrays import FLOAT32, FLOAT64
+from autograd.core.arrays import FLOAT32, FLOAT64
 
 # expm1(r) = r + r^2 P(r)
 EXPM1 = {

@@ -134,7 +134,7 @@ def main() -> None:
     lines = [
         '"""Written by fit_coefficients.py. Constant terms come first."""',
         "",
-        "from autograd.arrays import FLOAT32, FLOAT64",
+        "from autograd.core.arrays import FLOAT32, FLOAT64",
     ]
     for name, (comment, interval, exact, weight) in POLYNOMIALS.items():
         lines += table(name, comment, [fit(interval, exact, weight, dtype) for dtype in DTYPES])

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from autograd.arrays import FLOAT32
 from autograd.compiler.emit.values import Value
+from autograd.core.arrays import FLOAT32
 
 
 def fraction_bits(x: Value) -> int:

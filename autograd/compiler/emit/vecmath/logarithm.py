@@ -6,11 +6,11 @@ import math
 
 import numpy as np
 
-from autograd.arrays import FLOAT64
 from autograd.compiler.emit.values import Value
 from autograd.compiler.emit.vecmath import floats
 from autograd.compiler.emit.vecmath.coefficients import ATANH, LOG10_2
 from autograd.compiler.emit.vecmath.exponential import exp
+from autograd.core.arrays import FLOAT64
 
 
 def _split_normal(x: Value) -> tuple[Value, Value]:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 
-from autograd.arrays import FLOAT32, FLOAT64
 from autograd.compiler.emit.values import Value
 from autograd.compiler.emit.vecmath import floats
 from autograd.compiler.emit.vecmath.coefficients import COS, HALF_PI, SIN
+from autograd.core.arrays import FLOAT32, FLOAT64
 
 
 def _quadrant(x: Value, turned_by: int = 0) -> tuple[Value, Value, Value]:

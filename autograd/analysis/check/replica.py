@@ -1,0 +1,121 @@
+"""A float64 copy of a graph, with no state, whose value is a plain function of its inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd.core.arrays import FLOAT32, FLOAT64, Array
+from autograd.core.leaves import Placeholder, Variable
+from autograd.core.provenance import on_behalf_of
+from autograd.function import function
+from autograd.graph import Constant, Leaf, Node, topological_order, with_inputs
+from autograd.ops.elementwise import Cast, Elementwise, Require, StopGradient, cast
+from autograd.ops.random import Uniform
+from autograd.runtime.interpreter import accepted, evaluate
+from autograd.sweep.edges import Edges
+
+
+class Replica:
+    """`loss` in float64, with a placeholder for each of `wrt`: leaves, or one computed node.
+
+    Variables and random streams enter by value, so running the copy changes nothing. Random
+    draws and `stop_gradient` nodes are held at the values that they have at the starting point.
+    """
+
+    def __init__(self, loss: Node, wrt: Sequence[Node], feed: Mapping[Any, Any] | None) -> None:
+        #: The starting point: a value for each of the copy's placeholders.
+        self.point: dict[Placeholder, Array] = {}
+        self._edges = Edges(loss, cut=[node for node in wrt if not isinstance(node, Leaf)])
+        self._copies: dict[Node, Any] = {}
+        order = topological_order([loss, *wrt], self._parents)
+        self._feed, self._wrt = accepted(order, feed), set(wrt)
+        for node in order:
+            self._copies[node] = self._leaf(node) if isinstance(node, Leaf) else self._copy(node)
+
+        held = [node for node in order if _is_held(node) or node in self._edges.cut]
+        if held or any(_is_requirement(node) for node in order):
+            # This run also raises if a requirement fails at the starting point.
+            *values, _ = evaluate([self._copies[node] for node in [*held, loss]], self.point)
+            self._hold(order, dict(zip(held, values, strict=True)))
+        self.loss: Node = self._copies[loss]
+        self.inputs: dict[Node, Placeholder] = {node: self._copies[node] for node in wrt}
+        self.originals = {self._copies[node]: node for node in reversed(order)}
+
+    def _parents(self, node: Node) -> Sequence[Node]:
+        # The sweep's view, in which a dropout shows its draw and its mask.
+        opaque = node.dtype.kind != "f" or isinstance(node.op, Uniform)
+        return node.inputs if opaque else self._edges.parents(node)
+
+    def _leaf(self, leaf: Leaf) -> Node:
+        if isinstance(leaf, Placeholder):
+            return self._input(leaf, self._feed[leaf])
+        assert isinstance(leaf, Variable | Constant)
+        if leaf in self._wrt or isinstance(leaf, Variable):
+            return self._input(leaf, leaf.value)
+        if leaf.dtype != FLOAT32:
+            return leaf
+        return Constant(leaf.value.astype(FLOAT64), literal=leaf.literal)
+
+    def _input(self, node: Node, value: Any) -> Placeholder:
+        dtype = FLOAT64 if node.dtype.kind == "f" else node.dtype
+        with on_behalf_of(node):
+            stand_in = Placeholder(node.shape, dtype, None)
+        stand_in.name = node.name
+        self.point[stand_in] = np.asarray(value, dtype)
+        return stand_in
+
+    def _copy(self, node: Node) -> Node:
+        parents = self._parents(node)
+        inputs = [self._copies[parent] for parent in parents]
+        if node.dtype.kind != "f":
+            return with_inputs(node, inputs)
+        passes_on = parents is not node.inputs or isinstance(node.op, Cast)
+        with on_behalf_of(node):
+            return cast(inputs[0] if passes_on else with_inputs(node, inputs), FLOAT64)
+
+    def _hold(self, order: list[Node], values: Mapping[Node, Array]) -> None:
+        """Copy the graph again, with placeholders for the nodes that have these values."""
+        for node in order:
+            if node in values:
+                self._copies[node] = self._input(node, values[node])
+            elif _is_requirement(node):  # a small step past a limit (keep = 1) does no harm
+                self._copies[node] = self._copies[node.inputs[0]]
+            elif not isinstance(node, Leaf):
+                self._copies[node] = self._copy(node)
+
+
+def _is_held(node: Node) -> bool:
+    """Whether `node` is a `stop_gradient`, a random draw, or a mask made from a draw."""
+    if node.dtype.kind != "f":
+        drawn = any(isinstance(parent.op, Uniform) for parent in node.inputs)
+        return drawn and isinstance(node.op, Elementwise)
+    return isinstance(node.op, StopGradient | Uniform)
+
+
+def _is_requirement(node: Node) -> bool:
+    return isinstance(node.op, Require) and node.dtype.kind == "f"
+
+
+def replicas(loss: Node, wrt: Sequence[Node], feed: Mapping[Any, Any] | None) -> Iterator[Replica]:
+    """One replica for all the leaves among `wrt`, and one for each computed node."""
+    groups: list[list[Node]] = [[node for node in wrt if isinstance(node, Leaf)]]
+    groups += [[node] for node in wrt if not isinstance(node, Leaf)]
+    return (Replica(loss, group, feed) for group in groups if group)
+
+
+class Landscape:
+    """The node `output` as a function of its placeholders, around `point`."""
+
+    def __init__(
+        self, output: Node, point: Mapping[Placeholder, Array], backend: str = "numpy"
+    ) -> None:
+        self.point = point
+        self._function = function(list(point), output, backend=backend)
+        self.centre = np.asarray(self._function(*point.values()))
+
+    def varying(self, x: Placeholder) -> Callable[[Array], Array]:
+        """The output as a function of `x` alone."""
+        return lambda value: np.asarray(self._function(*{**self.point, x: value}.values()))

@@ -1,6 +1,0 @@
-"""Backprop held against finite differences."""
-
-from autograd.check.checker import check_gradients, finite_differences
-from autograd.check.report import GradientReport
-
-__all__ = ["GradientReport", "check_gradients", "finite_differences"]

@@ -1,0 +1,1 @@
+"""What nodes are made of: arrays, shapes, leaves, and where they come from."""

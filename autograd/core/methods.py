@@ -1,0 +1,160 @@
+"""NumPy's operators and array methods on nodes.
+
+Ops are built on nodes, yet `a + b` must build an op. So this one module looks upward: it finds
+each function in the finished package when it is called.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import autograd as ag
+from autograd.core.shapes import element_count
+
+if TYPE_CHECKING:
+    from autograd.core.shapes import Shape
+    from autograd.graph import Node
+
+
+def _method(function: str) -> Callable[..., Node]:
+    def method(self: Node, *arguments: Any, **options: Any) -> Node:
+        result: Node = getattr(ag, function)(self, *arguments, **options)
+        return result
+
+    method.__doc__ = f"See `autograd.{function}`."
+    return method
+
+
+def _operator(function: str) -> tuple[Callable[..., Node], Callable[..., Node]]:
+    """A binary operator's method, and the one for a node on its right."""
+
+    def reflected(self: Node, other: Any) -> Node:
+        result: Node = getattr(ag, function)(other, self)
+        return result
+
+    return _method(function), reflected
+
+
+def _absent(name: str, remedy: str) -> property:
+    """An attribute that other libraries have. A `__getattr__` would slow every real one down."""
+
+    def refuse(self: Node, *value: Any) -> NoReturn:
+        raise AttributeError(f"{self} has no {name!r}: {remedy}")
+
+    return property(refuse, refuse)
+
+
+class ArrayMethods:
+    """The part of `Node` that makes it read like an array."""
+
+    __slots__ = ()
+    shape: Shape
+
+    __add__, __radd__ = _operator("add")
+    __sub__, __rsub__ = _operator("subtract")
+    __mul__, __rmul__ = _operator("multiply")
+    __truediv__, __rtruediv__ = _operator("divide")
+    __floordiv__, __rfloordiv__ = _operator("floor_divide")
+    __mod__, __rmod__ = _operator("mod")
+    __pow__, __rpow__ = _operator("power")
+    __matmul__, __rmatmul__ = _operator("matmul")
+    __and__, __rand__ = _operator("bitwise_and")
+    __or__, __ror__ = _operator("bitwise_or")
+    __xor__, __rxor__ = _operator("bitwise_xor")
+    __rshift__, __rrshift__ = _operator("right_shift")
+    __lt__, __le__ = _method("less"), _method("less_equal")
+    __gt__, __ge__ = _method("greater"), _method("greater_equal")
+    __eq__ = _method("equal")  # type: ignore[assignment]
+    __ne__ = _method("not_equal")  # type: ignore[assignment]
+    __hash__ = object.__hash__
+    __neg__, __abs__, __invert__ = _method("negative"), _method("abs"), _method("invert")
+    __getitem__ = _method("getitem")
+
+    astype, squeeze, swapaxes = _method("cast"), _method("squeeze"), _method("swapaxes")
+    ravel = flatten = _method("ravel")
+    sum, mean, max, min = _method("sum"), _method("mean"), _method("max"), _method("min")
+    argmax, argmin = _method("argmax"), _method("argmin")
+    any, all = _method("any"), _method("all")
+    prod, cumsum, cumprod = _method("prod"), _method("cumsum"), _method("cumprod")
+    var, std, clip, round = _method("var"), _method("std"), _method("clip"), _method("round")
+    dot, trace, diagonal = _method("dot"), _method("trace"), _method("diagonal")
+    take, repeat = _method("take"), _method("repeat")
+    __round__ = round
+    __pos__ = copy = _method("as_node")
+
+    def reshape(self: Any, *shape: Any) -> Node:
+        return ag.reshape(self, shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self: Any, *axes: Any) -> Node:
+        return ag.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    @property
+    def T(self: Any) -> Node:
+        return ag.transpose(self)
+
+    @property
+    def mT(self: Any) -> Node:
+        return ag.matrix_transpose(self)
+
+    @property
+    def size(self: Any) -> int | Node:
+        """The number of elements: a number if it is known, otherwise a node."""
+        count = element_count(self.shape)
+        return ag.size(self) if count is None else count
+
+    def __len__(self) -> int:
+        if not self.shape or self.shape[0] is None:
+            raise TypeError(f"{self} has no known length: ag.size(x, 0) is that size as a node")
+        return self.shape[0]
+
+    def __iter__(self: Any) -> Iterator[Node]:
+        return (self[row] for row in range(len(self)))
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(
+            f"{self} has no truth value until the graph runs: choose between values with "
+            "ag.where(condition, a, b), and compare nodes themselves with `is`"
+        )
+
+    def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise TypeError(
+            f"{self} has no value until the graph runs, so it cannot become an array. "
+            "Use ag.evaluate for its value, ag.stack to join nodes, and ag.constant(array) for "
+            "an array whose method or index is given a node"
+        )
+
+    def __index__(self) -> NoReturn:
+        raise TypeError(
+            f"{self} has no value until the graph runs, so it cannot become a Python number. "
+            "Use ag.evaluate for its value, np.* in place of math.*, and in ag.jit static_argnums "
+            "for an argument that is a count or a size"
+        )
+
+    __float__ = __int__ = __index__
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise TypeError(
+            f"{self} cannot be changed: build a new node with ag.where or ag.concatenate, "
+            "or assign to a variable's .value"
+        )
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        return ag.ops.numpy_functions.call_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        return ag.ops.numpy_functions.call_function(function, arguments, options)
+
+    __pandas_priority__ = 5000  # above a DataFrame's, so that `frame * node` builds a node
+
+
+_REMEDIES = {
+    "backward grad": "ag.gradients(loss, variables) gives the gradients, as nodes",
+    "value item numpy tolist eval": "ag.evaluate(node, feed) computes its value",
+    "detach": "use ag.stop_gradient(node)",
+    "assign": "set a variable's .value, or pass updates to ag.function",
+    "at": "build the changed array with ag.where or ag.concatenate",
+}
+for _names, _remedy in _REMEDIES.items():
+    for _name in _names.split():
+        setattr(ArrayMethods, _name, _absent(_name, _remedy))

@@ -1,0 +1,94 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd.core.arrays import Array, DType
+from autograd.core.shapes import Shape, ShapeError, broadcast_shapes, match_sizes
+from autograd.graph import Node, Op, as_node
+from autograd.ops.elementwise import aligned, cast, chain
+from autograd.ops.shape import expand_dims, matrix_transpose, product_of, reshape, shape_of, squeeze
+
+
+class MatMul(Op):
+    """NumPy's `@`: matrices, stacks of them, and vectors on either side."""
+
+    broadcasts = True
+
+    def __call__(self, *inputs: Any) -> Node:
+        left, right = map(as_node, inputs)
+        dtype = np.promote_types(left.dtype, right.dtype)
+        return Node(self, (cast(left, dtype), cast(right, dtype)))
+
+    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
+        left, right = inputs[0].shape, inputs[1].shape
+        if not left or not right:
+            raise ShapeError("a scalar has no matrix product: use *")
+        try:
+            match_sizes(left[-1], right[-2:][0])
+        except ShapeError as error:
+            raise ShapeError(f"the left's columns must match the right's rows: {error}") from None
+        columns = right[-1:] if len(right) > 1 else ()
+        return broadcast_shapes(left[:-2], right[:-2]) + left[-2:-1] + columns, inputs[0].dtype
+
+    def forward(self, *arrays: Array) -> Any:
+        return arrays[0] @ arrays[1]
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node:
+        left, right = node.inputs
+        if right.ndim == 1 and index == 0:
+            return chain(expand_dims(grad, -1), _leading(right, left.ndim))
+        if left.ndim == 1 and index == 1:
+            grad = grad if right.ndim == 1 else expand_dims(grad, -2)
+            return chain(grad, left if right.ndim == 1 else expand_dims(left, -1))
+        if right.ndim == 1:
+            return _rows(grad, 1) @ _rows(left, 2)
+        if left.ndim == 1:
+            return right @ grad if right.ndim == 2 else squeeze(right @ grad[..., None], -1)
+        if index == 0:
+            return grad @ matrix_transpose(right)
+        if right.ndim == 2:  # one product over all rows, instead of a stack of them to be summed
+            left, grad = _rows(left, 2), _rows(grad, 2)
+        return matrix_transpose(left) @ grad
+
+    def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node:
+        left, right = inputs
+        # Against a shared matrix or vector, all examples are rows of one product.
+        if not mapped[1] and right.ndim <= 2:
+            return _by_rows(left, right)
+        if not mapped[0] and left.ndim <= 2:
+            if right.ndim == 2:
+                return right @ left.T
+            product = _by_rows(matrix_transpose(right), left.T)
+            return product if left.ndim == 1 else matrix_transpose(product)
+        # Otherwise a vector takes part as a matrix of one row (left) or one column (right).
+        row, column = (x.ndim == 1 for x in node.inputs)
+        left, right = expand_dims(left, [-2] * row), expand_dims(right, [-1] * column)
+        return squeeze(self(*aligned([left, right], mapped)), [-2] * row + [-1] * column)
+
+
+def _leading(x: Node, ndim: int) -> Node:
+    return expand_dims(x, range(ndim - x.ndim))
+
+
+def _rows(x: Node, ndim: int) -> Node:
+    """`x` with its leading axes merged, to leave `ndim` axes."""
+    if x.ndim <= ndim:
+        return x
+    sizes, merged = shape_of(x), x.ndim - ndim + 1
+    return reshape(x, (product_of(sizes[:merged]), *sizes[merged:]))
+
+
+def _by_rows(left: Node, right: Node) -> Node:
+    """`left @ right` for a stack on the left only, as one product."""
+    product = _rows(left, 2) @ right
+    return (
+        product if left.ndim <= 2 else reshape(product, shape_of(left)[:-1] + shape_of(right)[1:])
+    )
+
+
+matmul = MatMul()

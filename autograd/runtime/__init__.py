@@ -1,0 +1,1 @@
+"""What every back end shares, and the interpreter."""

@@ -1,0 +1,50 @@
+"""What a function needs of a back end: a program, which runs its graph on inputs of one shape."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from autograd.core.arrays import Array
+from autograd.graph import Node, ancestors_first
+from autograd.runtime.scan import Scan
+
+_NODE_BYTES = 800  # a node with its op and shape, and the interpreter's step for it
+
+
+class Program(Protocol):
+    is_native: bool  # whether Python has no part in a call, so that no signal handler comes midway
+
+    def bytes_held(self) -> int:
+        """Roughly, for the budget of what is kept."""
+
+    def attempt(self, arguments: Sequence[Any]) -> list[Any] | None:
+        """The outputs, if a native call can take `arguments` just as they are. Otherwise None."""
+
+    def run(self, arrays: Sequence[Array]) -> list[Any]:
+        """Compute the outputs, then update the variables."""
+
+    def scan(self, scan: Scan) -> None:
+        """Run the steps of `scan`, and count those that are done."""
+
+
+@dataclass(frozen=True, eq=False)
+class PlanStep:
+    """One kernel or host call, for people. Its nodes are primitives, with every size known."""
+
+    kind: str  # "loop", "reduction", "product" or "host"
+    nodes: list[Node]  # what it computes: all that was fused
+    reads: list[Node]  # the nodes whose arrays it loads
+    writes: list[Node]  # the nodes whose arrays it stores
+    updates: list[Node]  # the variables that it changes
+    stage: int  # threads meet only between stages
+    threaded: bool
+
+
+def graph_bytes(roots: Iterable[Node]) -> int:
+    """For a program's own copy of a graph, which shares the arrays of the leaves."""
+    return _NODE_BYTES * len(ancestors_first(roots, parts))
+
+
+def parts(node: Node) -> Sequence[Node]:
+    """The nodes that `node` holds."""
+    return node.inputs if node.expansion is None else (*node.inputs, node.expansion)

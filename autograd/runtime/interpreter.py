@@ -1,0 +1,194 @@
+"""The reference back end: one NumPy call per primitive."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd import trees
+from autograd.core.arrays import Array, read_only
+from autograd.core.leaves import Placeholder, Variable
+from autograd.core.shapes import ShapeError
+from autograd.graph import Constant, Leaf, Node, Op, ancestors_first, nodes_in, topological_order
+from autograd.ops.elementwise import Chain, Elementwise, Where
+from autograd.ops.random import RandomState
+from autograd.rewrite.lower import lower
+from autograd.rewrite.simplify import sizes
+from autograd.runtime.backend import graph_bytes
+from autograd.runtime.scan import Scan
+
+
+def evaluate(outputs: Any, feed: Mapping[Any, Any] | None = None) -> Any:
+    """The values of a node, or of nested containers of nodes, computed with NumPy."""
+    outputs = trees.map_leaves(lambda node: node, outputs)  # a lazy mapping is read once
+    nodes = nodes_in(outputs)
+    order = topological_order(nodes)
+    arrays = accepted(order, feed)
+    program = Interpreted(nodes, random_updates(order), {x: a.shape for x, a in arrays.items()})
+    return trees.with_leaves(outputs, program.run([*arrays.values()]))
+
+
+def accepted(order: Sequence[Node], feed: Mapping[Any, Any] | None) -> dict[Placeholder, Array]:
+    """The array that `feed` gives to each placeholder among these nodes."""
+    feed = {} if feed is None else feed
+    if not isinstance(feed, Mapping):
+        raise TypeError(f"a feed maps placeholders to arrays, unlike {feed!r:.200}")
+    for key in feed:
+        if not isinstance(key, Placeholder):
+            raise TypeError(f"a feed's keys are placeholders, not {key!r:.200}")
+    arrays = {}
+    for node in order:
+        if isinstance(node, Placeholder):
+            if node not in feed:
+                raise ValueError(f"the feed has no value for {node}")
+            arrays[node] = node.accept(feed[node])
+    return arrays
+
+
+def random_updates(order: Sequence[Node]) -> dict[Variable, Node]:
+    """The next state of each random stream among these nodes."""
+    return {node: node.advanced() for node in order if isinstance(node, RandomState)}
+
+
+def is_built_in(op: Op) -> bool:
+    """Whether `op` runs none of a user's code."""
+    return type(op).__module__.startswith("autograd.ops.")
+
+
+def apply(node: Node, arrays: Sequence[Array]) -> Array:
+    """The value of a primitive node, held to the shape and dtype that it declares."""
+    if not is_built_in(node.op):
+        arrays = [read_only(array) for array in arrays]
+    try:
+        value = np.asarray(node.op.forward(*arrays))
+    except Exception as error:
+        error.add_note(f"while computing {node}")
+        raise
+    if value.dtype.kind not in "biuf":
+        raise TypeError(f"{node.op.name}.forward returned {value!r:.80}, not real numbers")
+    if value.shape != node.shape:
+        raise ShapeError(f"{node.op.name}.forward returned shape {value.shape} for {node}")
+    return value if value.dtype == node.dtype else value.astype(node.dtype, casting="same_kind")
+
+
+class _Step(NamedTuple):
+    node: Node
+    slot: int
+    reads: list[int]
+    ufunc: np.ufunc | None  # if calling it is all that `apply` would do
+    spare: int | None  # an operand that nothing else needs, to be overwritten with the result
+    finished: list[int]  # dropping values after their last use bounds a long graph's memory
+
+
+def _steps(slots: Mapping[Node, int], results: Sequence[Node]) -> list[_Step]:
+    computed = [node for node in slots if not isinstance(node, Leaf)]
+    ufuncs = {node: _plain_ufunc(node) for node in computed}
+    last_reader = {parent: node for node in computed for parent in node.inputs}
+    for node in results:
+        last_reader.pop(node, None)
+    # Any op but an elementwise one may return a view of what it reads.
+    viewed = {x for node in computed if not _is_fresh(node, ufuncs[node]) for x in node.inputs}
+    steps = []
+    for node, ufunc in ufuncs.items():
+        finished = [x for x in node.inputs if last_reader.get(x) is node]
+        spare = None
+        for x in finished if ufunc else ():
+            alike = x.shape == node.shape and x.dtype == node.dtype
+            if alike and x not in viewed and _is_fresh(x, ufuncs.get(x)):
+                spare = slots[x]
+        reads, dropped = [slots[x] for x in node.inputs], [slots[x] for x in finished]
+        steps.append(_Step(node, slots[node], reads, ufunc, spare, dropped))
+    return steps
+
+
+def _plain_ufunc(node: Node) -> np.ufunc | None:
+    op = node.op
+    if not node.shape or not isinstance(op, Elementwise) or not is_built_in(op):
+        return None
+    if isinstance(op, Chain):  # a finite slope has no NaN to hide
+        slope = node.inputs[1]
+        finite = isinstance(slope, Constant) and not slope.shape and math.isfinite(slope.value)
+        return np.multiply if finite else None
+    return op.ufunc
+
+
+def _is_fresh(node: Node, ufunc: np.ufunc | None) -> bool:
+    """Whether the node's value is always a new array."""
+    return ufunc is not None or type(node.op) in (Chain, Where)
+
+
+def stored(node: Node) -> Array | None:
+    """The memory of a variable or a constant."""
+    if isinstance(node, Variable):
+        return node.storage
+    return node.value if isinstance(node, Constant) else None
+
+
+class Interpreted:
+    """A `Program`: a graph made ready to run on inputs of the given shapes."""
+
+    is_native = False
+
+    def __init__(
+        self,
+        outputs: Sequence[Node],
+        updates: Mapping[Variable, Node],
+        shapes: Mapping[Placeholder, tuple[int, ...]],
+    ) -> None:
+        self._output_count, self._runs = len(outputs), [0]
+        self._targets: list[Any] = [*[variable.storage for variable in updates], self._runs]
+        self._indices = [*[...] * len(updates), 0]
+        results, inputs = lower([*outputs, *updates.values()], shapes)
+        order = ancestors_first([*inputs, *results], operator.attrgetter("inputs"))
+        slots = {node: slot for slot, node in enumerate(order)}  # the inputs come first
+        self._stored = [stored(node) for node in order[len(inputs) :]]
+        self._results = [(node, slots[node]) for node in results]
+        self._steps = _steps(slots, results)
+
+    def bytes_held(self) -> int:
+        return graph_bytes([node for node, _ in self._results])
+
+    def attempt(self, arguments: Sequence[Any]) -> None:
+        return None
+
+    def compute(self, arrays: Sequence[Array]) -> list[Array]:
+        """The outputs, then the variables' next values, as new arrays. Changes nothing."""
+        values: list[Any] = [*arrays, *self._stored]
+        results = []
+        try:
+            with np.errstate(all="ignore"):  # as in compiled code, NaN and infinity are values
+                for node, slot, reads, ufunc, spare, finished in self._steps:
+                    operands = [values[read] for read in reads]
+                    if ufunc is None:
+                        values[slot] = apply(node, operands)
+                    elif spare is None:
+                        values[slot] = ufunc(*operands)
+                    else:
+                        values[slot] = ufunc(*operands, out=values[spare])
+                    for read in finished:
+                        values[read] = None
+            for node, slot in self._results:  # noqa: B007 (the handler names the node)
+                results.append(np.array(values[slot], order="C"))
+        except MemoryError as error:
+            raise MemoryError(f"not enough memory for {node}: {error}") from None
+        return results
+
+    def run(self, arrays: Sequence[Array]) -> list[Any]:
+        results = self.compute(arrays)
+        # One call into C writes the variables and counts the run, so no signal comes in between.
+        results.append(self._runs[0] + 1)  # type: ignore[arg-type]
+        any(map(operator.setitem, self._targets, self._indices, results[self._output_count :]))
+        return [value if value.ndim else value[()] for value in results[: self._output_count]]
+
+    def scan(self, scan: Scan) -> None:
+        outputs = [node for node, _ in self._results[: self._output_count]]
+        scan.make_outputs([*map(sizes, outputs)], [node.dtype for node in outputs])
+        before = self._runs[0]
+        try:
+            scan.run_with(self.run)
+        finally:  # Ctrl-C may have come between a step's updates and its return
+            scan.done = self._runs[0] - before

@@ -1,0 +1,1 @@
+"""The rows that a model is given: checked, labelled, mapped from files and dealt into batches."""

@@ -1,0 +1,1 @@
+"""Modules: their base, the layers, and the models that stack them."""

@@ -1,0 +1,1 @@
+"""Optimisers, and schedules for their rates."""

@@ -1,0 +1,309 @@
+"""Optimisers. Each turns gradients into `updates` for `ag.function`, and keeps its own state."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+import autograd as ag
+from nn.optim.schedules import FunctionSchedule, Schedule
+from nn.outputs.teaching import teach_by_gradients
+from nn.support import checks
+
+Rate: TypeAlias = float | Schedule | Callable[[ag.Node], ag.Node]
+Updates: TypeAlias = dict[ag.Variable, ag.Node]
+
+
+class Optimizer:
+    """What optimisers share. A subclass defines `step`.
+
+    Gradients are limited first: each entry to `clip_value`, then their joint norm to `clip_norm`.
+    Then `weight_decay` times the variable is added.
+    """
+
+    def __init__(
+        self,
+        lr: Rate,
+        *,
+        weight_decay: float = 0.0,
+        clip_norm: float | None = None,
+        clip_value: float | None = None,
+    ) -> None:
+        lr = FunctionSchedule(lr) if callable(lr) else lr
+        self.schedule = lr if isinstance(lr, Schedule) else None
+        first = checks.number(lr, "lr") if self.schedule is None else self.schedule.first()
+        self.rate = ag.variable(first, name="lr", trainable=False)
+        self.steps = ag.variable(0, "int64", "steps", trainable=False)
+        self.weight_decay = checks.number(weight_decay, "weight_decay")
+        self.clip_norm = None if clip_norm is None else checks.positive(clip_norm, "clip_norm")
+        self.clip_value = None if clip_value is None else checks.positive(clip_value, "clip_value")
+        self.state: dict[ag.Variable, dict[str, ag.Variable]] = {}
+
+    @property
+    def lr(self) -> float:
+        """The rate of the next step. Assigning to it reaches compiled functions at once."""
+        return float(self.rate.value)
+
+    @lr.setter
+    def lr(self, value: float) -> None:
+        if self.schedule is not None or isinstance(value, Schedule) or callable(value):
+            raise TypeError(
+                "a schedule is part of the graphs built from its optimiser: "
+                "make a new optimiser to start, change or end one"
+            )
+        self.rate.value = checks.number(value, "lr")
+
+    def minimize(self, loss: ag.Node, wrt: Any = None) -> Updates:
+        """One step's updates, for `wrt` or else for every trainable variable that `loss` uses."""
+        variables = trainable_variables(loss) if wrt is None else ag.trees.leaves(wrt)
+        for variable in variables:
+            if not isinstance(variable, ag.Variable):
+                raise TypeError(f"only variables can be optimised, not {variable!r:.200}")
+        return self.apply(dict(zip(variables, ag.gradients(loss, variables), strict=True)))
+
+    def apply(self, gradients: Mapping[ag.Variable, ag.Node]) -> Updates:
+        """One step's updates, given a gradient node for each variable."""
+        if not gradients:
+            raise ValueError("there is nothing to optimise: no trainable variable was found")
+        for variable, gradient in gradients.items():
+            if gradient.shape != variable.shape:
+                raise ag.ShapeError(f"the gradient {gradient} does not fit {variable}")
+        teach_by_gradients(list(gradients.values()), gradients)
+        with ag.scope(type(self).__name__):
+            updates = self._updates(self._clipped(gradients))
+            if self.weight_decay:
+                updates |= {variable: vanished(updates[variable]) for variable in gradients}
+            updates[self.steps] = self.steps + 1
+            if self.schedule is not None:
+                rate = self.schedule.rate(ag.cast(updates[self.steps], "float64"), self.rate)
+                updates[self.rate] = flushed(rate, np.float32)
+        return updates
+
+    def step(self, variable: ag.Variable, gradient: ag.Node, rate: ag.Node) -> Updates:
+        """The next values of `variable` and of its slots. `rate` has the variable's dtype."""
+        raise NotImplementedError(f"{type(self).__name__} must define step")
+
+    def slot(self, variable: ag.Variable, name: str) -> ag.Variable:
+        """State in the shape of `variable`, which starts at zero."""
+        slots = self.state.setdefault(variable, {})
+        if name not in slots:
+            zeros = np.zeros(variable.storage.shape, variable.dtype)
+            slots[name] = ag.variable(zeros, name=name, trainable=False)
+        return slots[name]
+
+    def _updates(self, gradients: Updates) -> Updates:
+        updates: Updates = {}
+        for variable, gradient in gradients.items():
+            rate = ag.cast(self.rate, variable.dtype)
+            updates |= self.step(variable, self._decayed(variable, gradient), rate)
+        return updates
+
+    def _decayed(self, variable: ag.Variable, gradient: ag.Node) -> ag.Node:
+        return gradient + self.weight_decay * variable if self.weight_decay else gradient
+
+    def _clipped(self, gradients: Mapping[ag.Variable, ag.Node]) -> Updates:
+        clipped = {v: ag.cast(gradient, v.dtype) for v, gradient in gradients.items()}
+        if (limit := self.clip_value) is not None:
+            clipped = {v: ag.maximum(ag.minimum(g, limit), -limit) for v, g in clipped.items()}
+        if self.clip_norm is not None:
+            # In float64, where the squares of exploding float32 gradients cannot overflow.
+            wide = [ag.cast(gradient, "float64") for gradient in clipped.values()]
+            norm = ag.sqrt(sum(ag.sum(gradient * gradient) for gradient in wide))
+            scale = ag.minimum(self.clip_norm / (norm + 1e-6), 1)
+            clipped = {v: g * ag.cast(scale, g.dtype) for v, g in clipped.items()}
+        return clipped
+
+
+def trainable_variables(loss: ag.Node) -> list[ag.Variable]:
+    """The trainable variables that `loss` uses."""
+    order = ag.topological_order(loss)
+    return [node for node in order if isinstance(node, ag.Variable) and node.trainable]
+
+
+def unpacked(vector: Any, variables: Sequence[ag.Variable]) -> dict[ag.Variable, Any]:
+    """Each variable's part of `vector`, an array or a node in which they lie end to end."""
+    ends = itertools.accumulate([variable.storage.size for variable in variables], initial=0)
+    return {
+        variable: vector[start:stop].reshape(variable.storage.shape)
+        for variable, (start, stop) in zip(variables, itertools.pairwise(ends), strict=True)
+    }
+
+
+def flushed(x: ag.Node, dtype: Any = None) -> ag.Node:
+    """`x` with zero for subnormal numbers, on which processors are many times slower."""
+    return ag.where(ag.abs(x) < float(np.finfo(dtype or x.dtype).tiny), 0, x)
+
+
+def vanished(weight: ag.Node) -> ag.Node:
+    """Zero for weights that decay has all but removed, before their products turn subnormal."""
+    return ag.where(ag.abs(weight) < float(np.finfo(weight.dtype).tiny) ** 0.5, 0, weight)
+
+
+def _blend(average: ag.Node, value: ag.Node, decay: float) -> ag.Node:
+    """The next value of a moving average."""
+    return flushed(decay * average + (1 - decay) * value)
+
+
+class SGD(Optimizer):
+    """Gradient descent: step(t) = -lr * gradient + momentum * step(t - 1)."""
+
+    def __init__(
+        self, lr: Rate = 1e-3, momentum: float = 0.0, nesterov: bool = False, **options: Any
+    ) -> None:
+        super().__init__(lr, **options)
+        self.momentum, self.nesterov = checks.number(momentum, "momentum", below=1), bool(nesterov)
+        if nesterov and not momentum:
+            raise ValueError("nesterov needs a momentum above 0")
+
+    def step(self, variable: ag.Variable, gradient: ag.Node, rate: ag.Node) -> Updates:
+        descent = rate * gradient
+        if not self.momentum:
+            return {variable: variable - descent}
+        last = self.slot(variable, "velocity")
+        velocity = flushed(self.momentum * last - descent)
+        change = self.momentum * velocity - descent if self.nesterov else velocity
+        return {variable: variable + change, last: velocity}
+
+
+class Adagrad(Optimizer):
+    """Divides each entry's step by the root of the sum of its squared gradients."""
+
+    def __init__(self, lr: Rate = 1e-2, eps: float = 1e-10, **options: Any) -> None:
+        super().__init__(lr, **options)
+        self.eps = checks.positive(eps, "eps")
+
+    def step(self, variable: ag.Variable, gradient: ag.Node, rate: ag.Node) -> Updates:
+        slot = self.slot(variable, "square")
+        square = flushed(slot + gradient * gradient)
+        return {variable: variable - rate * gradient / (ag.sqrt(square) + self.eps), slot: square}
+
+
+class RMSProp(Optimizer):
+    """Divides each entry's step by the root of a moving average of its squared gradients."""
+
+    def __init__(
+        self,
+        lr: Rate = 1e-2,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        momentum: float = 0.0,
+        **options: Any,
+    ) -> None:
+        super().__init__(lr, **options)
+        self.alpha, self.eps = checks.number(alpha, "alpha", below=1), checks.positive(eps, "eps")
+        self.momentum = checks.number(momentum, "momentum", below=1)
+
+    def step(self, variable: ag.Variable, gradient: ag.Node, rate: ag.Node) -> Updates:
+        slot = self.slot(variable, "square")
+        updates = {slot: _blend(slot, gradient * gradient, self.alpha)}
+        direction = gradient / (ag.sqrt(updates[slot]) + self.eps)
+        if self.momentum:
+            last = self.slot(variable, "direction")
+            direction = updates[last] = flushed(self.momentum * last + direction)
+        return {variable: variable - rate * direction, **updates}
+
+
+class Adadelta(Optimizer):
+    """Scales each gradient by the size of recent steps over the size of recent gradients."""
+
+    def __init__(self, lr: Rate = 1.0, rho: float = 0.9, eps: float = 1e-6, **options: Any) -> None:
+        super().__init__(lr, **options)
+        self.rho, self.eps = checks.number(rho, "rho", below=1), checks.positive(eps, "eps")
+
+    def step(self, variable: ag.Variable, gradient: ag.Node, rate: ag.Node) -> Updates:
+        slot, steps = self.slot(variable, "square"), self.slot(variable, "step_square")
+        square = _blend(slot, gradient * gradient, self.rho)
+        change = gradient * ag.sqrt((steps + self.eps) / (square + self.eps))
+        return {
+            variable: variable - rate * change,
+            slot: square,
+            steps: _blend(steps, change * change, self.rho),
+        }
+
+
+class Adam(Optimizer):
+    """Steps along a moving average of the gradients, over the root of one of their squares."""
+
+    def __init__(
+        self,
+        lr: Rate = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        **options: Any,
+    ) -> None:
+        super().__init__(lr, **options)
+        first, second = (checks.number(beta, "each of betas", below=1) for beta in betas)
+        self.betas, self.eps = (first, second), checks.positive(eps, "eps")
+
+    def _updates(self, gradients: Updates) -> Updates:
+        updates: Updates = {}
+        corrected = {}
+        for ages, places in self._ages(gradients).items():
+            stepping = np.isin(np.arange(len(ages)), [*places.values()])
+            updates[ages] = ages + (1 if stepping.all() else stepping)
+            factors = self._corrected(ag.cast(ag.maximum(updates[ages], 1), "float64"))
+            for variable, place in places.items():
+                corrected[variable] = [ag.cast(each, variable.dtype)[place] for each in factors]
+        for variable, gradient in gradients.items():
+            rate, eps = corrected[variable]
+            gradient = self._decayed(variable, gradient)
+            mean, square = self.slot(variable, "mean"), self.slot(variable, "square")
+            updates[mean] = _blend(mean, gradient, self.betas[0])
+            updates[square] = _blend(square, gradient * gradient, self.betas[1])
+            change = rate * updates[mean] / (ag.sqrt(updates[square]) + eps)
+            updates[variable] = self._shrunk(variable) - change
+        return updates
+
+    def _ages(
+        self, variables: Collection[ag.Variable]
+    ) -> dict[ag.Variable, dict[ag.Variable, int]]:
+        """The vectors that count each variable's steps, and the variables' places in them.
+
+        The averages start at zero, and the correction for that depends on their age, which stands
+        still while a variable is frozen. In a vector, the corrections are computed all at once.
+        """
+        slots = {variable: self.state.setdefault(variable, {}) for variable in variables}
+        joining = [own for own in slots.values() if "ages" not in own]
+        # A saved file may give an age as a scalar.
+        start = [own.pop("age").storage if "age" in own else 0 for own in joining]
+        ages = ag.variable(start, "int64", "ages", trainable=False)
+        for place, own in enumerate(joining):
+            own["ages"], own["place"] = ages, ag.variable(place, "int64", trainable=False)
+        groups: dict[ag.Variable, dict[ag.Variable, int]] = {}
+        for variable, own in slots.items():
+            groups.setdefault(own["ages"], {})[variable] = int(own["place"].storage)
+        return groups
+
+    def _corrected(self, age: ag.Node) -> tuple[ag.Node, ag.Node]:
+        """The rate and eps with both corrections folded in, so that no entry pays for them."""
+        # exp(-60) is lost against 1 already, and stopping there keeps subnormal numbers out.
+        logs = [float(np.log(max(beta, 1e-300))) for beta in self.betas]
+        first, second = (-ag.expm1(ag.maximum(age * log, -60)) for log in logs)
+        root = ag.sqrt(second)
+        return self.rate * root / first, self.eps * root
+
+    def _shrunk(self, variable: ag.Variable) -> ag.Node:
+        return variable
+
+
+class AdamW(Adam):
+    """Adam whose weight decay shrinks the variables directly, and stays out of the averages."""
+
+    def __init__(
+        self,
+        lr: Rate = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        **options: Any,
+    ) -> None:
+        super().__init__(lr, betas, eps, weight_decay=weight_decay, **options)
+
+    def _decayed(self, variable: ag.Variable, gradient: ag.Node) -> ag.Node:
+        return gradient
+
+    def _shrunk(self, variable: ag.Variable) -> ag.Node:
+        return variable * ag.cast(1 - self.rate * self.weight_decay, variable.dtype)

@@ -1,0 +1,1 @@
+"""What a model's outputs stand for, and how they are read."""

@@ -1,0 +1,1 @@
+"""The trainer, and all that a fit does between its steps."""

@@ -1,0 +1,132 @@
+"""A training step across MPI ranks: local gradients, one all-reduce, then one update on all."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import operator
+from collections.abc import Callable
+
+import numpy as np
+from mpi4py import MPI
+
+import autograd as ag
+from nn.data.mapped import Rows, staged
+from nn.data.rows import Batches
+from nn.optim.optimizers import Updates, trainable_variables, unpacked
+from nn.training.mpi.team import Ranks
+from nn.training.steps import Step
+
+
+class SharedStep(Step):
+    """Takes this rank's shard. A batch has rows from each shard, in proportion to its size."""
+
+    def __init__(
+        self,
+        team: Ranks,
+        inputs: list[ag.Placeholder],
+        rows: ag.Placeholder | None,
+        objective: ag.Node,
+        loss: ag.Node,
+        updates_for: Callable[[ag.Node], Updates],
+        counter: ag.Variable,
+    ) -> None:
+        # The ranks keep equal streams, so that one checkpoint serves all, and each draws at its
+        # own distance from them. The update moves them on, since it runs even with no local rows.
+        streams = [x for x in ag.topological_order(objective) if isinstance(x, ag.RandomState)]
+        distance = ag.variable(team.rank << 48, "uint64", trainable=False)
+        objective, loss = ag.substitute([objective, loss], {x: x + distance for x in streams})
+
+        variables = trainable_variables(objective)
+        parts = [*ag.gradients(objective, variables), loss]
+        dtype = np.result_type(*[part.dtype for part in parts])
+        share = ag.placeholder((), dtype, "share")
+        message = ag.concatenate([ag.ravel(ag.cast(part, dtype)) * share for part in parts])
+        fed = [share, *inputs] if rows is None else [share, *inputs, rows]
+        self._gradients = ag.function(fed, message, {x: x for x in streams})
+
+        total = ag.placeholder(message.shape, dtype, "gradients")
+        updates = updates_for(_with_gradients(variables, total))
+        updates |= {x: x.advanced() for x in streams}
+        super().__init__(ag.function([total], [], updates), rows, [*updates], counter)
+
+        nodes = ag.topological_order([message, *updates.values()])
+        self._shared = [x for x in nodes if isinstance(x, ag.Variable) and x is not distance]
+        self._team, self._fingerprint = team, _fingerprint(nodes)
+        self._nothing = np.zeros(total.shape, dtype)  # type: ignore[type-var]
+        self._shuffled: tuple[tuple[int, ...], ag.Array] = (), np.empty(0, np.int64)
+
+    def pace(self, batch_size: int) -> int:
+        """The slowest rank's. Between stretches, the ranks are also checked to be in one state."""
+        paces, graphs = zip(
+            *self._team.gather((super().pace(batch_size), self._fingerprint)), strict=True
+        )
+        if len(set(graphs)) > 1:
+            raise ValueError(
+                "the ranks have built different training graphs. The model, loss, optimiser and "
+                "data types must be the same on all, and so must the data given to nn.Standardize"
+            )
+        self._team.follow_leader(self._shared)
+        return int(min(paces))
+
+    def _scan(self, arrays: tuple[Rows, ...], batches: Batches, steps: int) -> ag.Array:
+        team, losses = self._team, np.empty(steps)
+        for step in range(steps):
+            ((places,),) = batches.take(1)
+            if places[0] == 0:
+                batches.rng.random()  # a new epoch's order
+            start, stop = self._rows_before(int(places[0])), self._rows_before(int(places[-1]) + 1)
+            if start == stop:
+                message = self._nothing.copy()
+            else:
+                fed = arrays
+                if self._rows is not None:
+                    ((stages, (rows,)),) = staged(arrays, self._order(batches)[None, start:stop])
+                    fed = (*stages, rows)
+                share = np.array((stop - start) / len(places), self._nothing.dtype)
+                message = self._gradients(share, *fed)
+            team.communicator.Allreduce(MPI.IN_PLACE, message)
+            self.function(message)
+            losses[step] = message[-1]
+        return losses
+
+    def _rows_before(self, place: int) -> int:
+        """How many of an epoch's first `place` rows are this rank's.
+
+        Each rank in turn takes its rounded share of what is left, so the shares add up exactly.
+        """
+        shards = self._team.shards
+        taken, rows = 0, sum(shards)
+        for shard in shards[: self._team.rank + 1]:
+            taken = (place * shard + rows // 2) // rows
+            place, rows = place - taken, rows - shard
+        return taken
+
+    def _order(self, batches: Batches) -> ag.Array:
+        """This epoch's order of the shard, which follows from state that all ranks have."""
+        team = self._team
+        rows = team.shards[team.rank]
+        key = batches.rng.bit_generator.state["state"]["state"], team.rank, rows, int(team.shuffle)
+        if key != self._shuffled[0]:
+            order = (
+                np.random.default_rng(key).permutation(rows) if team.shuffle else np.arange(rows)
+            )
+            self._shuffled = key, order
+        return self._shuffled[1]
+
+
+def _with_gradients(variables: list[ag.Variable], gradients: ag.Node) -> ag.Node:
+    """An objective whose gradients are the given ones, which lie end to end."""
+    terms = [
+        ag.sum(x * ag.cast(part, x.dtype)) for x, part in unpacked(gradients, variables).items()
+    ]
+    return functools.reduce(operator.add, terms, ag.constant(0.0, gradients.dtype))
+
+
+def _fingerprint(nodes: list[ag.Node]) -> bytes:
+    digest = hashlib.sha256()
+    for node in nodes:
+        digest.update(f"{node.op.name}{node.shape}{node.dtype}".encode())
+        if isinstance(node, ag.Constant):
+            digest.update(node.value.tobytes())
+    return digest.digest()

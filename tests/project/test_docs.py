@@ -1,0 +1,48 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+from pathlib import Path
+from types import ModuleType
+
+import pytest
+
+import autograd as ag
+import nn
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    """Each block of Python, preceded by blank lines so that errors give the page's line numbers."""
+    text = page.read_text(encoding="utf-8")
+    blocks = re.finditer(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+    return ["\n" * text.count("\n", 0, block.start(1)) + block[1] for block in blocks]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    for example in examples(page):
+        exec(compile(example, str(page), "exec"), namespace)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("package", [ag, nn], ids=lambda package: package.__name__)
+def test_every_public_name_is_in_the_manual(package):
+    words = set(re.findall(r"\w+", " ".join(page.read_text(encoding="utf-8") for page in PAGES)))
+    functions = {word.replace("_", "") for word in words}
+    missing = [
+        name
+        for name, value in vars(package).items()
+        if not (name.startswith("_") or isinstance(value, ModuleType) or name in words)
+        and not (name in ag.ops.__all__ and name.lower() in functions)  # an op's class
+    ]
+    assert missing == []

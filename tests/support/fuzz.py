@@ -1,0 +1,153 @@
+"""The long differential run. See docs/testing.md."""
+
+import argparse
+import contextlib
+import faulthandler
+import importlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import traceback
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
+import numpy as np
+from exact_points import derivatives_against_differences
+from guard_pages import guard_pages
+from op_cases import CASES
+from oracles import Trial
+from random_graphs import RandomGraph
+
+import autograd as ag
+from autograd.compiler import target
+from autograd.compiler.run import link
+
+SECONDS_PER_GRAPH = 120  # beyond this, a graph counts as hanging
+OLDER_PROCESSORS = {"x86-64": "", "haswell": "+avx,+avx2,+fma"}
+SETTINGS = ("host", "guard pages", "x86-64", "host", "haswell")
+#: Limits so low that small graphs get threads, blocks and all else that large ones do.
+LOW_LIMITS = {
+    "plan.stages.NANOSECONDS_PER_THREAD": 1,
+    "plan.stages.SHARED_PROGRAM": 0,
+    "plan.pieces.SHORTEST": 8,
+    "plan.pieces.LENGTH": 8,
+    "plan.pieces.WORTHWHILE": 8,
+    "plan.pieces.LARGE_WEIGHTS": 64,
+    "plan.stages.BLOCK_BYTES": 64,
+    "plan.stages.PRODUCT_ROWS": 4,
+    "plan.sharing.LARGE_MATRIX": 512,
+    "plan.buffering.INLINED_NODES": 8,
+    "plan.fuse.MANY_WRITERS": 1,
+    "ir.steps.PATIENCE": 2,
+}
+
+
+def check(seed, counts, pytorch=True):
+    """Hold one graph to every oracle. The seed decides the graph, and where it runs."""
+    setting, host = SETTINGS[seed % len(SETTINGS)], target.host()
+    if setting in OLDER_PROCESSORS and not (host.is_x86 and host.has("avx2")):
+        setting = "guard pages"
+    large = seed % 13 == 0
+    graph = RandomGraph(seed, large)
+    counts.update(["graphs", f"graphs on {setting}", *[f"op {name}" for name in graph.cases]])
+    with contextlib.ExitStack() as stack, np.errstate(all="ignore"):
+        if setting in OLDER_PROCESSORS:
+            older = target.Target(host.triple, setting, OLDER_PROCESSORS[setting])
+            stack.enter_context(target.targeting(older))
+        stack.enter_context(mock.patch.object(link, "SMALL_JOB", 0))  # threads from the first call
+        trial = Trial(graph, counts)
+        if setting != "host":
+            move = stack.enter_context(guard_pages(at_end=seed % 4 > 0))
+            for variable in trial.start:
+                move(variable)
+        if seed % 3 == 0 and not large:
+            own_cache = stack.enter_context(tempfile.TemporaryDirectory())  # for these limits alone
+            stack.enter_context(mock.patch.dict(os.environ, GRADTABLE_CACHE=own_cache))
+            for name, limit in LOW_LIMITS.items():
+                module, constant = f"autograd.compiler.{name}".rsplit(".", 1)
+                if graph.rng.random() < 0.7:
+                    stack.enter_context(
+                        mock.patch.object(importlib.import_module(module), constant, limit)
+                    )
+        trial.compiled_against_interpreted()
+        if seed % 7 < 2:
+            trial.scan_against_calls()
+        elif seed % 7 < 5:
+            trial.kept_against_built()
+        trial.stabilised_against_as_written()
+        if pytorch:
+            trial.gradients_against_pytorch()
+        derivatives_against_differences(seed, counts, "llvm" if seed % 7 == 6 else "numpy")
+
+
+def work(seeds):
+    """Print a line for each seed, so that whoever reads them knows which one crashed."""
+    import torch
+
+    torch.set_num_threads(1)
+    ag.set_num_threads(2)
+    faulthandler.enable()
+    for seed in seeds:
+        faulthandler.dump_traceback_later(SECONDS_PER_GRAPH, exit=True)
+        counts, failure = Counter(), None
+        try:
+            check(seed, counts)
+        except Exception:
+            failure = traceback.format_exc(limit=-2)
+        print(json.dumps([counts, failure]), flush=True)
+
+
+def supervise(seeds, cache):
+    """Run the seeds in another process, and in a new one after each crash."""
+    counts, failed = Counter(), []
+    environment = {**os.environ, "GRADTABLE_CACHE": cache, "OPENBLAS_NUM_THREADS": "1"}
+
+    def fail(seed, cause):
+        failed.append(seed)
+        print(f"seed {seed} failed:\n{cause}", flush=True)
+
+    while seeds:
+        span = map(str, (seeds.start, seeds.stop, seeds.step))
+        command = [sys.executable, __file__, "--worker", *span]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as worker:
+            for more, failure in map(json.loads, worker.stdout):
+                counts.update(more)
+                if failure:
+                    fail(seeds[0], failure)
+                seeds = seeds[1:]
+        if seeds:
+            fail(seeds[0], f"its process ended with status {worker.returncode}")
+            seeds = seeds[1:]
+    return counts, failed
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--graphs", type=int, default=20_000)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--worker", type=int, nargs=3, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.worker:
+        return work(range(*options.worker))
+
+    began, seeds = time.perf_counter(), range(options.first, options.first + options.graphs)
+    shares = [seeds[job :: options.jobs] for job in range(options.jobs)]
+    with tempfile.TemporaryDirectory() as cache, ThreadPoolExecutor(options.jobs) as pool:
+        reports = [*pool.map(lambda share: supervise(share, cache), shares)]
+    counts = sum((counts for counts, _ in reports), Counter())
+    failed = sorted(seed for _, failed in reports for seed in failed)
+    drawn = [counts.pop(f"op {name}", 0) for name in CASES]
+    for name, count in sorted(counts.items()):
+        print(f"{count:8,} {name}")
+    print(f"{np.count_nonzero(drawn):8} of {len(drawn)} ops, each at least {min(drawn)} times")
+    print(f"{len(failed):8,} failed {failed or ''} in {time.perf_counter() - began:.0f} s")
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
