@@ -22,6 +22,7 @@ from autograd.core.leaves import variable as variable
 from autograd.core.provenance import scope as scope
 from autograd.core.shapes import Shape as Shape
 from autograd.core.shapes import ShapeError as ShapeError
+from autograd.core.structure import fingerprint as fingerprint
 from autograd.files import *
 from autograd.function import Function as Function
 from autograd.function import function as function

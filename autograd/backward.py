@@ -21,6 +21,7 @@ from autograd.graph import (
     topological_order,
 )
 from autograd.ops.elementwise import cast
+from autograd.ops.joint import computed_together, joint_gradients
 from autograd.ops.shape import BroadcastTo, ones_like, reshape, shape_of, zeros_like
 from autograd.ops.signs import scalar_value
 from autograd.sweep.edges import Edges, fitted, leading_from
@@ -54,27 +55,49 @@ class Sweep:
         terms = defaultdict(list, {y: [Term(seed, y, 0)] for y, seed in seeds.items()})
         used = used or (lambda output: _nonzero(seeds[output]))
         self.zeros = Zeros(order, edges, terms, varying, used, bool(transposing))
-        self._conventions = Conventions(order)
+        self._conventions, self._wanted = Conventions(order), wanted
+        together = computed_together(order)
+
         self.grad_table: dict[Node, Node] = {}
         for node in reversed(order):
-            if node not in terms:
+            if node in terms:
+                self.grad_table[node] = total(terms[node])
+            elif node not in together:
                 continue
-            grad = self.grad_table[node] = total(terms[node])
-            parents = edges.parents(node)
             with on_behalf_of(node, derivative=True):
-                for index, parent in enumerate(parents):
-                    if parent not in wanted:
-                        continue
-                    product = self._product(node, grad, index) if parents is node.inputs else grad
-                    if product is not None:
-                        terms[parent].append(Term(product, node, index))
+                given = self._joint(node, together[node]) if node in together else self._own(node)
+            for parent, term in given:
+                terms[parent].append(term)
+
+    def _own(self, node: Node) -> list[tuple[Node, Term]]:
+        """What `node` hands to each of its parents."""
+        grad, parents, given = self.grad_table[node], self.edges.parents(node), []
+        for index, parent in enumerate(parents):
+            if parent in self._wanted:
+                product = self._product(node, grad, index) if parents is node.inputs else grad
+                if product is not None:
+                    given.append((parent, Term(product, node, index)))
+        return given
 
     def _product(self, node: Node, grad: Node, index: int) -> Node | None:
-        """The gradient that `node` hands to one of its inputs."""
         product = self.zeros.apply_rule(node, grad, index)
         if type(node.op) in DISTANCES and (doubts := self._conventions.doubts(node, grad)):
             self.zeros.also_used[node], product = doubts[0], product + doubts[1]
         return fitted(product, node, index)
+
+    def _joint(self, node: Node, results: list[Node]) -> list[tuple[Node, Term]]:
+        """The same for all the results of a joint op, once the sweep is at the last of them."""
+        reached = [(y, self.grad_table[y]) for y in results if y in self.grad_table]
+        wanted = [x in self._wanted for x in node.inputs]
+        if node is not results[0] or not reached or not any(wanted):
+            return []
+        return [
+            # One result's term has the gradient. The others only tell that they use the input.
+            (node.inputs[index], Term(None if place else fitted(product, y, index), y, index))
+            for index, product in enumerate(joint_gradients(reached, wanted))
+            if wanted[index] and product is not None
+            for place, (y, _) in enumerate(reached)
+        ]
 
 
 def _nonzero(seed: Node) -> Mask:

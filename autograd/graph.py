@@ -17,6 +17,8 @@ from autograd.core.methods import ArrayMethods
 from autograd.core.shapes import Shape, ShapeError
 
 _serials = itertools.count()
+#: The library's op classes, by the names that they declare.
+BUILT_IN_OPS: dict[str, type[Op]] = {}
 
 
 class Op:
@@ -25,12 +27,36 @@ class Op:
     A primitive defines `infer`, `forward` and `backward`. A composite defines `expand` instead,
     and `backward` only if it has a better rule than differentiating the expansion. An op's
     instance attributes are its parameters, and do not change.
+
+    The library's ops declare themselves, as in `class Slice(Op, built_in="Slice")`, and list their
+    parameters as annotations. Rules, caches, files and exports go by that name and that list.
     """
 
+    #: The name under which this very class is declared. None for a user's op, even a subclass.
+    built_in: ClassVar[str | None] = None
+    parameter_names: ClassVar[tuple[str, ...]] = ()
     #: `backward` may return a gradient of the broadcast shape; the sweep sums it down.
     broadcasts: ClassVar[bool] = False
     #: Every element of the result is an element of the first input.
     rearranges: ClassVar[bool] = False
+
+    def __init_subclass__(cls, built_in: str | None = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.built_in = built_in
+        if built_in is not None:
+            declared = [vars(base).get("__annotations__", {}) for base in reversed(cls.__mro__)]
+            names = [
+                name for some in declared for name in some if "ClassVar" not in str(some[name])
+            ]
+            cls.parameter_names, BUILT_IN_OPS[built_in] = tuple(names), cls
+
+    def __init__(self, *values: Any, **named: Any) -> None:
+        names = self.parameter_names
+        if len(values) > len(names) or not named.keys() <= {*names[len(values) :]}:
+            raise TypeError(f"the parameters of {type(self).__name__} are {list(names)}")
+        vars(self).update(zip(names, values, strict=False))
+        for name in names[len(values) :]:
+            setattr(self, name, named[name] if name in named else getattr(self, name))
 
     def __call__(self, *inputs: Any) -> Node:
         return Node(self, tuple([as_node(value) for value in inputs]))
@@ -66,7 +92,7 @@ class Op:
 
     @property
     def name(self) -> str:
-        return type(self).__name__
+        return self.built_in or type(self).__name__
 
     def __repr__(self) -> str:
         parameters = ", ".join(f"{key}={value!r}" for key, value in vars(self).items())

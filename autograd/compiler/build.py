@@ -52,8 +52,8 @@ class _Layout:
     def item(self, item: Stage | HostCall) -> StageRecord | Host:
         if isinstance(item, Stage):
             return StageRecord([*map(self._strand, item.strands)], item.threads)
-        *operands, result = map(self._argument, [*item.reads, *item.writes])
-        return Host(item.nodes[0], operands, result)
+        operands = [*map(self._argument, item.reads)]
+        return Host(item.nodes, operands, [*map(self._argument, item.writes)])
 
     def _strand(self, strand: Strand) -> StrandRecord:
         calls, units, shared = [], strand.granules, strand.rows > 1

@@ -16,7 +16,7 @@ from autograd.compiler.ir.records import PASSED, REFUSED
 from autograd.compiler.run.link import Job, Linked
 from autograd.compiler.run.threads import driver
 from autograd.core.arrays import Array, DType, as_dtype
-from autograd.runtime.interpreter import Interpreted, apply
+from autograd.runtime.interpreter import Interpreted, apply_together
 from autograd.runtime.scan import Scan
 
 SECONDS_PER_RETURN = 0.05  # many steps come back to Python this often, so that Ctrl-C is seen
@@ -94,7 +94,9 @@ class Compiled:
         # Copies, because an op may keep what it is given, and buffers are used again.
         operands = [np.array(places[number]) for number in call.operands]
         with np.errstate(all="ignore"):
-            places[call.result][...] = apply(call.node, operands)
+            values = apply_together(call.nodes, operands)
+        for number, value in zip(call.results, values, strict=True):
+            places[number][...] = value
 
     def _out_of_memory(self) -> MemoryError:
         plan = self._programs.plan(self._fed_shapes)

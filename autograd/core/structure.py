@@ -1,33 +1,105 @@
-"""Telling that two graphs are built alike, so that a program for one can serve the other."""
+"""Telling that two ops or two graphs are built alike, so that work on one can serve the other."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+import hashlib
+import json
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
 
-from autograd.graph import Constant, Leaf, Node
-from autograd.runtime.interpreter import is_built_in
+from autograd import trees
+from autograd.graph import Constant, Leaf, Node, Op, ancestors_first, nodes_in
 
 
-def fingerprint(places: Mapping[Any, int]) -> tuple[Any, ...] | None:
-    """All that rules may read of these numbered nodes, as hashable data whose repr is exact.
+class Body(NamedTuple):
+    """A closed graph that is an op's parameter. Its constants belong to the op."""
 
-    It leaves out names, source lines, and the values of variables and of constants with axes. It
-    is None if a user's op is among the nodes, because that may read anything.
+    inputs: tuple[Node, ...]
+    outputs: tuple[Node, ...]
+
+
+class _Unknown(Exception):
+    """A user's op may read anything, so nothing can be assumed of a graph that holds one."""
+
+
+def parts(node: Node) -> Sequence[Node]:
+    """The nodes that `node` holds."""
+    return node.inputs if node.expansion is None else (*node.inputs, node.expansion)
+
+
+def op_key(op: Op) -> Hashable:
+    """Equal for ops that do the same. None if `op` is a user's, or holds one."""
+    try:
+        return _op_key(op, by_name=False)
+    except _Unknown:
+        return None
+
+
+def graph_key(roots: Any, order: Sequence[Node]) -> Hashable:
+    """All that a rule may read of the nodes in `order`, and the places of the tree `roots` there.
+
+    That is ops, links, shapes, dtypes and scalar constants. It is not names, source lines, or the
+    values of variables and of constants with axes. With a user's op, the key is None.
     """
-    parts: list[Any] = []
-    for node in places:
+    try:
+        return _graph_key(roots, order, by_name=False, contents=False)
+    except _Unknown:
+        return None
+
+
+def fingerprint(outputs: Any) -> str:
+    """A hash of how a graph is built and of its constants, which is equal in every process.
+
+    A user's op counts by its name alone.
+    """
+    roots = nodes_in(outputs)
+    return digest(_graph_key(roots, ancestors_first(roots, parts), by_name=True, contents=True))
+
+
+def digest(key: Hashable) -> str:
+    """A name for a key."""
+    return hashlib.sha256(json.dumps(key, default=_as_json).encode()).hexdigest()
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, type):
+        return value.__name__
+    return value.hex() if isinstance(value, bytes) else value.item()
+
+
+def _graph_key(roots: Any, order: Sequence[Node], by_name: bool, contents: bool) -> Hashable:
+    places: dict[Any, int] = {node: place for place, node in enumerate(order)}
+    keys: list[Any] = []
+    for node in order:
         if isinstance(node, Leaf):
-            parts.append((type(node), node.dtype.char, node.shape, node.weak, _known_value(node)))
-        elif is_built_in(op := node.op):
-            links = places.get(node.expansion), *map(places.__getitem__, node.inputs)
-            parts.append((type(op), links, node.inner, node.weak, *vars(op).items()))
+            keys.append(
+                (type(node), node.dtype.char, node.shape, node.weak, _known(node, contents))
+            )
         else:
-            return None
-    return tuple(parts)
+            links = places.get(node.expansion), *map(places.__getitem__, node.inputs)
+            keys.append((_op_key(node.op, by_name), links, node.inner, node.weak))
+    return tuple(keys), trees.structure(roots, places.__getitem__)
 
 
-def _known_value(leaf: Node) -> tuple[bool, bytes] | None:
+def _known(leaf: Node, contents: bool) -> Hashable:
     if not isinstance(leaf, Constant):
         return None
-    return leaf.literal, b"" if leaf.shape else leaf.value.tobytes()
+    if not leaf.shape:
+        return leaf.literal, leaf.value.tobytes()
+    return leaf.literal, contents and hashlib.sha256(leaf.value.data).digest()
+
+
+def _op_key(op: Op, by_name: bool) -> Hashable:
+    if op.built_in is None:
+        if not by_name:
+            raise _Unknown
+        return op.name
+    key: list[Hashable] = [op.built_in]
+    for name in op.parameter_names:
+        value = getattr(op, name)
+        if isinstance(value, Op):
+            value = _op_key(value, by_name)
+        elif isinstance(value, Body):
+            value = _graph_key(value, ancestors_first(trees.leaves(value), parts), by_name, True)
+        key.append(value)
+    return tuple(key)

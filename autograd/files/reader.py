@@ -15,6 +15,7 @@ from autograd.core.leaves import Placeholder, placeholder
 from autograd.files import rules
 from autograd.files.captured import captured_variables
 from autograd.graph import Constant, Node, Op
+from autograd.ops import SlogDet, stack
 
 
 class Stored(Protocol):
@@ -76,7 +77,9 @@ class _Reader:
             return self._object(record)
         if record["kind"] == "node":
             inputs = tuple([self.earlier(place, Node) for place in record["inputs"]])
-            node = Node(self.earlier(record["op"], Op), inputs)
+            op = self.earlier(record["op"], Op)
+            # Format 1 has the two results of SlogDet in one node, along a last axis.
+            node = stack(op(*inputs), -1) if isinstance(op, SlogDet) else Node(op, inputs)
         else:
             node = self._leaf(record)
         node.name, node.scope = record.get("name"), tuple(record.get("scope", ()))

@@ -15,7 +15,7 @@ import numpy as np
 from autograd import ops
 from autograd.core.arrays import DType
 from autograd.core.leaves import Placeholder, Variable
-from autograd.graph import Constant, Node, Op, ancestors_first
+from autograd.graph import BUILT_IN_OPS, Constant, Input, Node, Op
 from autograd.ops.random import RandomState
 
 MAX_NESTING = 50  # of containers and objects within each other; graphs may have any depth
@@ -28,7 +28,6 @@ LEAF_KINDS = {
 MAPPINGS = {"dict": dict, "ordered_dict": collections.OrderedDict, "counter": collections.Counter}
 #: The dtypes that the table of arrays has. An array of any other goes there as its bytes.
 TABLE_DTYPES = frozenset(map(np.dtype, "?bhiqBHIQefd"))
-_OP_MODULES = ("autograd.graph", "autograd.ops.", "autograd.transforms.")
 
 
 class Names:
@@ -64,8 +63,8 @@ class Names:
 
 def _ops() -> dict[str, Any]:
     """The library's ops and their functions, by names that do not depend on their modules."""
-    classes = ancestors_first([Op], lambda kind: kind.__subclasses__())
-    own = {c.__name__.strip("_"): c for c in classes if c.__module__.startswith(_OP_MODULES)}
+    own: dict[str, Any] = {"Input": Input, **BUILT_IN_OPS}
+    own |= {base.__name__: base for op in BUILT_IN_OPS.values() for base in op.__mro__[1:-1]}
     return own | {name: value for name, value in vars(ops).items() if inspect.isfunction(value)}
 
 

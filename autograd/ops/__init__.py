@@ -109,6 +109,7 @@ from autograd.ops.joining import (
     unstack,
     vstack,
 )
+from autograd.ops.joint import JointOp
 from autograd.ops.linalg import (
     Cholesky,
     Det,
@@ -251,7 +252,8 @@ __all__ = [
     "ArgMax", "ArgMin", "BroadcastTo", "Cast", "Ceil", "Chain", "Cholesky", "Clip", "Concatenate",
     "Cos", "Cosh", "CumProd", "CumSum", "Det", "Divide", "Dropout", "Elementwise", "Equal", "Erf",
     "Exp", "ExpandDims", "Expm1", "Floor", "FloorDivide", "Gather", "Greater", "GreaterEqual",
-    "Hypot", "Identity", "Index", "Inv", "IsFinite", "IsInf", "IsNaN", "Less", "LessEqual", "Log",
+    "Hypot", "Identity", "Index", "Inv", "IsFinite", "IsInf", "IsNaN", "JointOp",
+    "Less", "LessEqual", "Log",
     "Log1p", "Log2", "Log10", "LogAddExp", "LogSoftmax", "LogSumExp", "MatMul", "Max", "Maximum",
     "Mean", "Min", "Minimum", "Mod", "Multiply", "Negative", "Norm", "Normal", "NotEqual", "OneHot",
     "Power", "Prod", "RandomState", "ReLU", "Reciprocal", "Require", "Reshape", "Rint",

@@ -18,7 +18,7 @@ from autograd.ops.logic import isfinite, isinf
 from autograd.ops.shape import squeeze
 
 
-class ReLU(Elementwise):
+class ReLU(Elementwise, built_in="ReLU"):
     def working_dtype(self, common: DType) -> DType:
         return common
 
@@ -30,7 +30,7 @@ class ReLU(Elementwise):
         return where(node == 0, 0, grad)
 
 
-class Sigmoid(Elementwise):
+class Sigmoid(Elementwise, built_in="Sigmoid"):
     def expand(self, *inputs: Node) -> Node:
         return 1 / (1 + exp(-inputs[0]))
 
@@ -38,7 +38,7 @@ class Sigmoid(Elementwise):
         return node * (1 - node)
 
 
-class Softplus(Elementwise):
+class Softplus(Elementwise, built_in="Softplus"):
     """log(1 + exp(x))."""
 
     def expand(self, *inputs: Node) -> Node:
@@ -54,7 +54,7 @@ def _difference(x: Node, y: Node) -> Node:
     return where((x == y) & isinf(x), 0, x - y)
 
 
-class LogAddExp(Elementwise):
+class LogAddExp(Elementwise, built_in="LogAddExp"):
     """log(exp(x) + exp(y))."""
 
     ufunc = np.logaddexp
@@ -76,8 +76,7 @@ def _less_peak(x: Node, axes: tuple[int, ...]) -> tuple[Node, Node]:
 class Normalising(Op):
     """An op that turns scores into a distribution over `axes`."""
 
-    def __init__(self, axes: tuple[int, ...]) -> None:
-        self.axes = axes
+    axes: tuple[int, ...]
 
     @classmethod
     def over(cls, x: Any, axis: Axes) -> Node:
@@ -91,7 +90,7 @@ class Normalising(Op):
         return self.replace(axes=shifted(self.axes))(inputs[0])
 
 
-class Softmax(Normalising):
+class Softmax(Normalising, built_in="Softmax"):
     centred = staticmethod(_less_peak)
 
     def expand(self, *inputs: Node) -> Node:
@@ -102,7 +101,7 @@ class Softmax(Normalising):
         return chain(grad - self.total(chain(grad, node)), node)
 
 
-class LogSoftmax(Normalising):
+class LogSoftmax(Normalising, built_in="LogSoftmax"):
     def expand(self, *inputs: Node) -> Node:
         scores = _less_peak(inputs[0], self.axes)[0]
         return scores - log(self.total(exp(scores)))
@@ -117,13 +116,13 @@ def _below_peak(x: Node, axes: tuple[int, ...]) -> tuple[Node, Node]:
     return where(x == peak, 0, x - peak), peak
 
 
-class Shares(Softmax):
+class Shares(Softmax, built_in="Shares"):
     """The slopes of logsumexp: the softmax, and equal shares among equal infinities."""
 
     centred = staticmethod(_below_peak)
 
 
-class LogSumExp(reduce.OverAxes):
+class LogSumExp(reduce.OverAxes, built_in="LogSumExp"):
     def expand(self, *inputs: Node) -> Node:
         scores, peak = _below_peak(inputs[0], self.axes)
         result = log(reduce.sum(exp(scores), self.axes, keepdims=True)) + peak

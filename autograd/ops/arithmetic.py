@@ -16,35 +16,35 @@ from autograd.ops.exponential import log
 from autograd.ops.slopes import finite, kink_slope
 
 
-class Add(Elementwise):
+class Add(Elementwise, built_in="Add"):
     ufunc = np.add
 
     def backward(self, node: Node, grad: Node, index: int) -> Node:
         return grad
 
 
-class Subtract(Elementwise):
+class Subtract(Elementwise, built_in="Subtract"):
     ufunc = np.subtract
 
     def backward(self, node: Node, grad: Node, index: int) -> Node:
         return grad if index == 0 else -grad
 
 
-class Negative(Elementwise):
+class Negative(Elementwise, built_in="Negative"):
     ufunc = np.negative
 
     def backward(self, node: Node, grad: Node, index: int) -> Node:
         return -grad
 
 
-class Multiply(Elementwise):
+class Multiply(Elementwise, built_in="Multiply"):
     ufunc = np.multiply
 
     def derivative(self, node: Node, index: int) -> Node:
         return node.inputs[1 - index]
 
 
-class Divide(Elementwise):
+class Divide(Elementwise, built_in="Divide"):
     ufunc = np.divide
 
     def derivative(self, node: Node, index: int) -> Node:
@@ -53,7 +53,7 @@ class Divide(Elementwise):
         return 1 / divisor if index == 0 else -node / divisor
 
 
-class Power(Elementwise):
+class Power(Elementwise, built_in="Power"):
     ufunc = np.power
 
     def promote(self, inputs: Sequence[Any]) -> tuple[Node, ...]:
@@ -79,7 +79,7 @@ class Power(Elementwise):
         return exponent * (base if known == 2 else base ** (known - 1))
 
 
-class Square(Elementwise):
+class Square(Elementwise, built_in="Square"):
     ufunc = np.square
 
     def expand(self, *inputs: Node) -> Node:
@@ -89,7 +89,7 @@ class Square(Elementwise):
         return 2 * node.inputs[0]
 
 
-class Reciprocal(Elementwise):
+class Reciprocal(Elementwise, built_in="Reciprocal"):
     ufunc = np.reciprocal
 
     def expand(self, *inputs: Node) -> Node:
@@ -97,14 +97,14 @@ class Reciprocal(Elementwise):
         return 1 / x if x.dtype.kind == "f" else where(abs(x) == 1, x, 0)
 
 
-class Sqrt(Elementwise):
+class Sqrt(Elementwise, built_in="Sqrt"):
     ufunc = np.sqrt
 
     def derivative(self, node: Node, index: int) -> Node:
         return 0.5 / finite(node)
 
 
-class Abs(Elementwise):
+class Abs(Elementwise, built_in="Abs"):
     ufunc = np.absolute
 
     def derivative(self, node: Node, index: int) -> Node:
@@ -118,27 +118,27 @@ class Stepwise(Elementwise):
         return None
 
 
-class Sign(Stepwise):
+class Sign(Stepwise, built_in="Sign"):
     ufunc = np.sign
 
 
-class Floor(Stepwise):
+class Floor(Stepwise, built_in="Floor"):
     ufunc = np.floor
 
 
-class Ceil(Stepwise):
+class Ceil(Stepwise, built_in="Ceil"):
     ufunc = np.ceil
 
 
-class Rint(Stepwise):
+class Rint(Stepwise, built_in="Rint"):
     ufunc = np.rint
 
 
-class FloorDivide(Stepwise):
+class FloorDivide(Stepwise, built_in="FloorDivide"):
     ufunc = np.floor_divide
 
 
-class Mod(Elementwise):
+class Mod(Elementwise, built_in="Mod"):
     ufunc = np.remainder
 
     def derivative(self, node: Node, index: int) -> Node | float:
@@ -153,15 +153,15 @@ class Extreme(Elementwise):
         return where(node.inputs[index] == node, where(first == second, 0.5 * grad, grad), 0)
 
 
-class Maximum(Extreme):
+class Maximum(Extreme, built_in="Maximum"):
     ufunc = np.maximum
 
 
-class Minimum(Extreme):
+class Minimum(Extreme, built_in="Minimum"):
     ufunc = np.minimum
 
 
-class Clip(Elementwise):
+class Clip(Elementwise, built_in="Clip"):
     def working_dtype(self, common: DType) -> DType:
         return common
 

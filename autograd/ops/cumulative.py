@@ -30,8 +30,7 @@ from autograd.ops.shape import (
 class Running(Op):
     """An op whose results along `axis` each depend on the inputs up to there."""
 
-    def __init__(self, axis: int) -> None:
-        self.axis = axis
+    axis: int
 
     @classmethod
     def over(cls, x: Any, axis: int | None, dtype: DTypeLike | None) -> Node:
@@ -45,7 +44,7 @@ class Running(Op):
         return self.replace(axis=self.axis + 1)(*all_mapped(inputs, mapped))
 
 
-class CumSum(Running):
+class CumSum(Running, built_in="CumSum"):
     def forward(self, *arrays: Array) -> Array:
         x = arrays[0]
         totals = np.cumsum(x, self.axis, FLOAT64 if x.dtype == FLOAT32 else x.dtype)
@@ -55,7 +54,7 @@ class CumSum(Running):
         return flip(self(flip(grad, self.axis)), self.axis)
 
 
-class CumProd(Running):
+class CumProd(Running, built_in="CumProd"):
     def forward(self, *arrays: Array) -> Array:
         return np.cumprod(arrays[0], self.axis)
 
@@ -63,7 +62,7 @@ class CumProd(Running):
         return chain(_carried_back(node.inputs[0], grad, self.axis), delayed(node, self.axis, 1))
 
 
-class Recurrence(Running):
+class Recurrence(Running, built_in="Recurrence"):
     """y[i] = a[i] * y[i - 1] + b[i], which is the derivative of CumProd, and of itself."""
 
     def forward(self, *arrays: Array) -> Array:
@@ -92,7 +91,7 @@ def _carried_back(factors: Node, grad: Node, axis: int) -> Node:
     return flip(Recurrence(axis)(delayed(flip(factors, axis), axis, 0), flip(grad, axis)), axis)
 
 
-class Prod(Reduction):
+class Prod(Reduction, built_in="Prod"):
     combine = multiply
 
     def backward(self, node: Node, grad: Node, index: int) -> Node:

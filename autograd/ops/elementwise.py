@@ -112,11 +112,10 @@ def literal_value(node: Node) -> Any:
     return None
 
 
-class Cast(Elementwise):
+class Cast(Elementwise, built_in="Cast"):
     """A change of dtype."""
 
-    def __init__(self, dtype: str) -> None:
-        self.dtype = dtype
+    dtype: str
 
     def promote(self, inputs: Sequence[Any]) -> tuple[Node, ...]:
         return (as_node(*inputs),)
@@ -151,7 +150,7 @@ def cast(x: Any, dtype: DTypeLike) -> Node:
     return x if x.dtype == target else op(x)
 
 
-class Chain(Elementwise):
+class Chain(Elementwise, built_in="Chain"):
     """`grad * slope`, but 0 wherever `grad` is 0: an unused branch cannot leak NaN or infinity."""
 
     def forward(self, *arrays: Array) -> Any:
@@ -167,7 +166,7 @@ class Chain(Elementwise):
         return (chain if index == 0 else MaskedProduct())(grad, node.inputs[1 - index])
 
 
-class MaskedProduct(Elementwise):
+class MaskedProduct(Elementwise, built_in="MaskedProduct"):
     """A product that is 0 wherever either factor is 0."""
 
     def expand(self, *inputs: Node) -> Node:
@@ -177,7 +176,7 @@ class MaskedProduct(Elementwise):
         return self(grad, node.inputs[1 - index])
 
 
-class Where(Elementwise):
+class Where(Elementwise, built_in="Where"):
     """The second input where the first is true, otherwise the third."""
 
     def promote(self, inputs: Sequence[Any]) -> tuple[Node, ...]:
@@ -195,7 +194,7 @@ class Where(Elementwise):
         return where(condition, grad, 0) if index == 1 else where(condition, 0, grad)
 
 
-class Identity(Elementwise):
+class Identity(Elementwise, built_in="Identity"):
     """A new node with the same value. No stabilising rule looks through it."""
 
     def working_dtype(self, common: DType) -> DType:
@@ -205,18 +204,18 @@ class Identity(Elementwise):
         return inputs[0]
 
 
-class StopGradient(Identity):
+class StopGradient(Identity, built_in="StopGradient"):
     """The same value, with no gradient flowing back."""
 
     def derivative(self, node: Node, index: int) -> None:
         return None
 
 
-class Require(Op):
+class Require(Op, built_in="Require"):
     """The first input, once the second is true everywhere. Further inputs are for the message."""
 
-    def __init__(self, message: str, error: str = "ValueError") -> None:
-        self.message, self.error = message, error
+    message: str
+    error: str = "ValueError"
 
     def infer(self, *inputs: Node) -> tuple[Shape, DType]:
         broadcast_shapes(*[x.shape for x in inputs[1:]])

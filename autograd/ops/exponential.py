@@ -12,49 +12,49 @@ from autograd.ops.elementwise import Elementwise, where
 from autograd.ops.slopes import finite
 
 
-class Exp(Elementwise):
+class Exp(Elementwise, built_in="Exp"):
     ufunc = np.exp
 
     def derivative(self, node: Node, index: int) -> Node:
         return node
 
 
-class Expm1(Elementwise):
+class Expm1(Elementwise, built_in="Expm1"):
     ufunc = np.expm1
 
     def derivative(self, node: Node, index: int) -> Node:
         return exp(node.inputs[0])
 
 
-class Log(Elementwise):
+class Log(Elementwise, built_in="Log"):
     ufunc = np.log
 
     def derivative(self, node: Node, index: int) -> Node:
         return 1 / finite(node.inputs[0])
 
 
-class Log1p(Elementwise):
+class Log1p(Elementwise, built_in="Log1p"):
     ufunc = np.log1p
 
     def derivative(self, node: Node, index: int) -> Node:
         return 1 / finite(1 + node.inputs[0])
 
 
-class Log2(Elementwise):
+class Log2(Elementwise, built_in="Log2"):
     ufunc = np.log2
 
     def derivative(self, node: Node, index: int) -> Node:
         return math.log2(math.e) / finite(node.inputs[0])
 
 
-class Log10(Elementwise):
+class Log10(Elementwise, built_in="Log10"):
     ufunc = np.log10
 
     def derivative(self, node: Node, index: int) -> Node:
         return math.log10(math.e) / finite(node.inputs[0])
 
 
-class Log1mExp(Elementwise):
+class Log1mExp(Elementwise, built_in="Log1mExp"):
     """log(1 - exp(x))."""
 
     def expand(self, *inputs: Node) -> Node:
@@ -65,7 +65,7 @@ class Log1mExp(Elementwise):
         return -1 / expm1(0 - node.inputs[0])  # not -x, which at 0 would turn the sign
 
 
-class Erf(Elementwise):
+class Erf(Elementwise, built_in="Erf"):
     def forward(self, *arrays: Array) -> Array:
         x = arrays[0]
         return np.fromiter(map(math.erf, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)

@@ -44,13 +44,12 @@ def slices_of(spans: Sequence[Span]) -> tuple[slice, ...]:
     return tuple([slice(*span) for span in spans])
 
 
-class Slice(Op):
+class Slice(Op, built_in="Slice"):
     """One span of each axis."""
 
     rearranges = True
 
-    def __init__(self, spans: tuple[Span, ...]) -> None:
-        self.spans = spans
+    spans: tuple[Span, ...]
 
     def infer(self, *inputs: Node) -> tuple[Shape, DType]:
         return _sliced_shape(self.spans, inputs[0].shape), inputs[0].dtype
@@ -65,7 +64,7 @@ class Slice(Op):
         return Slice((WHOLE, *self.spans))(inputs[0])
 
 
-class Unslice(Shaped):
+class Unslice(Shaped, built_in="Unslice"):
     """Zeros, with the input written over one span of each axis."""
 
     spans: tuple[Span, ...]
@@ -92,7 +91,7 @@ def _gathered_shape(shape: Shape, indices: Sequence[Node]) -> Shape:
     return broadcast_shapes(*[index.shape for index in indices]) + shape[len(indices) :]
 
 
-class Gather(Op):
+class Gather(Op, built_in="Gather"):
     """`x[i, j, ...]` for int64 indices that are in range (see `checked_index`) and broadcast."""
 
     rearranges = True
@@ -112,7 +111,7 @@ class Gather(Op):
         return self(inputs[0], *_batch_indices(inputs, mapped))
 
 
-class ScatterAdd(Shaped):
+class ScatterAdd(Shaped, built_in="ScatterAdd"):
     """Zeros, with the first input added at the indices that follow: Gather, reversed."""
 
     def infer(self, *inputs: Node) -> tuple[Shape, DType]:
@@ -161,13 +160,12 @@ def checked_index(index: Any, size: Extent) -> Node:
     return where(index < 0, index + size, index)
 
 
-class Index(Op):
+class Index(Op, built_in="Index"):
     """`x[key]`. A part of the key is None, "...", an integer, a span, or "array" for an input."""
 
     rearranges = True
 
-    def __init__(self, key: tuple[Any, ...]) -> None:
-        self.key = key
+    key: tuple[Any, ...]
 
     def expand(self, *inputs: Node) -> Node:
         x, arrays = inputs[0], iter(inputs[1:])

@@ -20,11 +20,10 @@ from autograd.ops.indexing import along, stretch_along
 from autograd.ops.shape import Extent, all_mapped, expand_dims, ravel, reshape, shape_of, squeeze
 
 
-class Concatenate(Op):
+class Concatenate(Op, built_in="Concatenate"):
     """Inputs of one dtype, end to end along `axis`."""
 
-    def __init__(self, axis: int) -> None:
-        self.axis = axis
+    axis: int
 
     def infer(self, *inputs: Node) -> tuple[Shape, DType]:
         if len({x.ndim for x in inputs}) > 1:
@@ -62,11 +61,10 @@ def _total(sizes: Sequence[Any]) -> int | None:
     return None if None in sizes else sum(sizes)
 
 
-class Stack(Op):
+class Stack(Op, built_in="Stack"):
     """Inputs of one shape and dtype, side by side along the new `axis`."""
 
-    def __init__(self, axis: int) -> None:
-        self.axis = axis
+    axis: int
 
     def expand(self, *inputs: Node) -> Node:
         if len({x.ndim for x in inputs}) > 1:

@@ -11,8 +11,9 @@ from autograd.core.arrays import Array, DType
 from autograd.core.shapes import Shape, ShapeError, broadcast_shapes, match_sizes
 from autograd.graph import Node, Op
 from autograd.ops import reduce
-from autograd.ops.elementwise import aligned, chain, stop_gradient, where
+from autograd.ops.elementwise import aligned, chain, where
 from autograd.ops.joining import of_one_dtype
+from autograd.ops.joint import JointOp
 from autograd.ops.reduce import as_float
 from autograd.ops.selection import above_diagonal, tril
 from autograd.ops.shape import expand_dims, matrix_transpose, positions_along, squeeze
@@ -42,7 +43,7 @@ class OnMatrices(Op):
         return self(*aligned(inputs, mapped))
 
 
-class Solve(OnMatrices):
+class Solve(OnMatrices, built_in="Solve"):
     """The matrices x for which a @ x = b."""
 
     broadcasts = True
@@ -61,7 +62,7 @@ class Solve(OnMatrices):
         return for_b if index == 1 else -for_b @ matrix_transpose(node)
 
 
-class Inv(OnMatrices):
+class Inv(OnMatrices, built_in="Inv"):
     def forward(self, *arrays: Array) -> Array:
         return np.linalg.inv(arrays[0])
 
@@ -69,7 +70,7 @@ class Inv(OnMatrices):
         return -(matrix_transpose(node) @ grad @ matrix_transpose(node))
 
 
-class Det(OnMatrices):
+class Det(OnMatrices, built_in="Det"):
     def result_shape(self, *shapes: Shape) -> Shape:
         return shapes[0][:-2]
 
@@ -80,7 +81,7 @@ class Det(OnMatrices):
         return chain(expand_dims(grad, (-2, -1)), Cofactors()(node.inputs[0]))
 
 
-class Cofactors(OnMatrices):
+class Cofactors(OnMatrices, built_in="Cofactors"):
     """The determinant's gradient, which unlike the inverse exists for singular matrices too."""
 
     def forward(self, *arrays: Array) -> Array:
@@ -106,23 +107,31 @@ class Cofactors(OnMatrices):
         )
 
 
-class SlogDet(OnMatrices):
-    """A determinant's sign and the logarithm of its size, along a last axis."""
+class SlogDet(JointOp, built_in="SlogDet"):
+    """A determinant's sign, and the logarithm of its size."""
 
-    def result_shape(self, *shapes: Shape) -> Shape:
-        return (*shapes[0][:-2], 2)
+    def infer(self, *inputs: Node) -> Any:
+        return [det.infer(*inputs)] * 2
 
-    def forward(self, *arrays: Array) -> Array:
-        return np.stack(np.linalg.slogdet(arrays[0]), -1)
+    def forward(self, *arrays: Array) -> Any:
+        return np.linalg.slogdet(arrays[0])
 
-    def backward(self, node: Node, grad: Node, index: int) -> Node:
+    def gradients(
+        self, results: Sequence[Node], grads: Sequence[Node | None], wanted: Sequence[bool]
+    ) -> list[Node | None]:
+        if grads[1] is None:
+            return [None]
         # The logarithm of a singular matrix is -inf and no error, so its slope is none either.
-        a, singular = node.inputs[0], node[..., :1, None] == 0
+        a, singular = results[0].inputs[0], expand_dims(results[0], (-2, -1)) == 0
         inverse = inv(where(singular, above_diagonal(a) == 0, a))
-        return chain(grad[..., 1:, None], where(singular, np.nan, matrix_transpose(inverse)))
+        slope = where(singular, np.nan, matrix_transpose(inverse))
+        return [chain(expand_dims(grads[1], (-2, -1)), slope)]
+
+    def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Any:
+        return self(*inputs)
 
 
-class Cholesky(OnMatrices):
+class Cholesky(OnMatrices, built_in="Cholesky"):
     """The lower triangular factor. As in NumPy, only the lower triangle is read."""
 
     def forward(self, *arrays: Array) -> Array:
@@ -153,9 +162,8 @@ def solve(a: Any, b: Any) -> Node:
 
 def slogdet(a: Any) -> SignAndLog:
     """The determinant's sign, and the logarithm of its absolute value."""
-    both = SlogDet()(a)
-    sign = stop_gradient(both[..., 0])
-    return SignAndLog(Singular()(sign, sign), Singular()(both[..., 1], sign))
+    sign, size = SlogDet()(as_float(a))
+    return SignAndLog(Singular()(sign, sign), Singular()(size, sign))
 
 
 inv, det, cholesky = Inv(), Det(), Cholesky()

@@ -20,65 +20,65 @@ class Comparison(Elementwise):
             return super().promote([cast(x, INT64) if type(x) is int else x for x in inputs])
 
 
-class Equal(Comparison):
+class Equal(Comparison, built_in="Equal"):
     ufunc = np.equal
 
 
-class NotEqual(Comparison):
+class NotEqual(Comparison, built_in="NotEqual"):
     ufunc = np.not_equal
 
 
-class Less(Comparison):
+class Less(Comparison, built_in="Less"):
     ufunc = np.less
 
 
-class LessEqual(Comparison):
+class LessEqual(Comparison, built_in="LessEqual"):
     ufunc = np.less_equal
 
 
-class Greater(Comparison):
+class Greater(Comparison, built_in="Greater"):
     ufunc = np.greater
 
 
-class GreaterEqual(Comparison):
+class GreaterEqual(Comparison, built_in="GreaterEqual"):
     ufunc = np.greater_equal
 
 
-class BitwiseAnd(Elementwise):
+class BitwiseAnd(Elementwise, built_in="BitwiseAnd"):
     ufunc = np.bitwise_and
 
 
-class BitwiseOr(Elementwise):
+class BitwiseOr(Elementwise, built_in="BitwiseOr"):
     ufunc = np.bitwise_or
 
 
-class BitwiseXor(Elementwise):
+class BitwiseXor(Elementwise, built_in="BitwiseXor"):
     ufunc = np.bitwise_xor
 
 
-class Invert(Elementwise):
+class Invert(Elementwise, built_in="Invert"):
     ufunc = np.invert
 
 
-class RightShift(Elementwise):
+class RightShift(Elementwise, built_in="RightShift"):
     ufunc = np.right_shift
 
 
-class IsNaN(Elementwise):
+class IsNaN(Elementwise, built_in="IsNaN"):
     ufunc = np.isnan
 
     def expand(self, *inputs: Node) -> Node:
         return not_equal(inputs[0], inputs[0])
 
 
-class IsFinite(Elementwise):
+class IsFinite(Elementwise, built_in="IsFinite"):
     ufunc = np.isfinite
 
     def expand(self, *inputs: Node) -> Node:
         return less(abs(inputs[0]), np.inf)
 
 
-class IsInf(Elementwise):
+class IsInf(Elementwise, built_in="IsInf"):
     ufunc = np.isinf
 
     def expand(self, *inputs: Node) -> Node:

@@ -14,7 +14,7 @@ from autograd.ops.elementwise import aligned, cast, chain
 from autograd.ops.shape import expand_dims, matrix_transpose, product_of, reshape, shape_of, squeeze
 
 
-class MatMul(Op):
+class MatMul(Op, built_in="MatMul"):
     """NumPy's `@`: matrices, stacks of them, and vectors on either side."""
 
     broadcasts = True

@@ -65,7 +65,7 @@ def _scramble(bits: Node) -> Node:
     return bits ^ (bits >> shifts[-1])
 
 
-class Uniform(Shaped):
+class Uniform(Shaped, built_in="Uniform"):
     """Draws from [0, 1), given a stream's state."""
 
     dtype: str
@@ -97,7 +97,7 @@ def uniform(
     return cast(low, unit.dtype) + (cast(high, unit.dtype) - cast(low, unit.dtype)) * unit
 
 
-class Normal(Shaped):
+class Normal(Shaped, built_in="Normal"):
     """Standard normal draws, given a stream's state, by the Box-Muller transform."""
 
     dtype: str
@@ -138,7 +138,7 @@ def _are_standard(offset: Any, scale: Any) -> bool:
     return {type(offset), type(scale)} <= {int, float} and (offset, scale) == (0, 1)
 
 
-class Dropout(Op):
+class Dropout(Op, built_in="Dropout"):
     """Zeroes elements at random and scales the others up. Its inputs are x, keep and a state."""
 
     def expand(self, *inputs: Node) -> Node:

@@ -29,9 +29,8 @@ from autograd.ops.shape import (
 class OverAxes(Op):
     """An op that removes `axes`, or with `keepdims` leaves them with size 1."""
 
-    def __init__(self, axes: tuple[int, ...], keepdims: bool = False, **parameters: Any) -> None:
-        self.axes, self.keepdims = axes, keepdims
-        vars(self).update(parameters)
+    axes: tuple[int, ...]
+    keepdims: bool = False
 
     @classmethod
     def over(cls, x: Any, axis: Axes, keepdims: bool, **parameters: Any) -> Node:
@@ -79,7 +78,7 @@ class Reduction(OverAxes):
         return result.astype(x.dtype, copy=False)
 
 
-class Sum(Reduction):
+class Sum(Reduction, built_in="Sum"):
     combine = add
 
     def backward(self, node: Node, grad: Node, index: int) -> Node:
@@ -109,21 +108,21 @@ class Extremum(Reduction):
         return where(chosen, self.realign(grad) / maximum(ties, 1), 0)
 
 
-class Max(Extremum):
+class Max(Extremum, built_in="Max"):
     combine = maximum
 
 
-class Min(Extremum):
+class Min(Extremum, built_in="Min"):
     combine = minimum
 
 
-class Supremum(Max):
+class Supremum(Max, built_in="Supremum"):
     """Max, which over no elements is the lowest value of the dtype."""
 
     accepts_empty = True
 
 
-class Mean(OverAxes):
+class Mean(OverAxes, built_in="Mean"):
     def expand(self, *inputs: Node) -> Node:
         x = as_float(inputs[0])
         return sum(x, self.axes, keepdims=self.keepdims) / self.count(x)
@@ -133,14 +132,12 @@ class Mean(OverAxes):
         return broadcast_to(self.realign(grad / self.count(x)), shape_of(x))
 
 
-class Any_(OverAxes):
-    name = "Any"
-
+class Any_(OverAxes, built_in="Any"):
     def expand(self, *inputs: Node) -> Node:
         return Supremum(self.axes, self.keepdims)(cast(inputs[0], BOOL))
 
 
-class All(OverAxes):
+class All(OverAxes, built_in="All"):
     def expand(self, *inputs: Node) -> Node:
         return ~Any_(self.axes, self.keepdims)(~cast(inputs[0], BOOL))
 
@@ -165,11 +162,11 @@ class ArgExtremum(OverAxes):
         return Min(self.axes, self.keepdims)(candidates)
 
 
-class ArgMax(ArgExtremum):
+class ArgMax(ArgExtremum, built_in="ArgMax"):
     extremum = Max
 
 
-class ArgMin(ArgExtremum):
+class ArgMin(ArgExtremum, built_in="ArgMin"):
     extremum = Min
 
 

@@ -45,7 +45,7 @@ def take_along_axis(x: Any, indices: Any, axis: int | None = -1) -> Node:
     return Gather()(x, *[chosen if i == axis else positions_along(x, i) for i in range(x.ndim)])
 
 
-class OneHot(Shaped):
+class OneHot(Shaped, built_in="OneHot"):
     """A new last axis, of the one size in `shape`, that is 1 at each label and 0 elsewhere."""
 
     dtype: str

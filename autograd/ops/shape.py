@@ -31,11 +31,10 @@ from autograd.ops.elementwise import cast
 Extent: TypeAlias = int | Node
 
 
-class Size(Op):
+class Size(Op, built_in="Size"):
     """The size of one axis. It needs its input's shape, never its value."""
 
-    def __init__(self, axis: int) -> None:
-        self.axis = axis
+    axis: int
 
     def __call__(self, *inputs: Any) -> Node:
         node = super().__call__(*inputs)
@@ -91,9 +90,7 @@ def larger(first: Extent, second: Extent) -> Extent:
 class Shaped(Op):
     """An op that is told its result's shape. Its last inputs supply the sizes left as None."""
 
-    def __init__(self, shape: Shape, **parameters: Any) -> None:
-        self.shape = shape
-        vars(self).update(parameters)
+    shape: Shape
 
     @classmethod
     def to(cls, shape: Extent | Iterable[Extent], *inputs: Any, **parameters: Any) -> Node:
@@ -144,7 +141,7 @@ def _as_extent(n: Any) -> Extent:
     return int(n.value) if type(n) is Constant else cast(n, INT64)
 
 
-class Reshape(Shaped):
+class Reshape(Shaped, built_in="Reshape"):
     rearranges = True
 
     def infer(self, *inputs: Node) -> tuple[Shape, DType]:
@@ -208,7 +205,7 @@ def ravel(x: Any) -> Node:
     return reshape(x, -1)
 
 
-class BroadcastTo(Shaped):
+class BroadcastTo(Shaped, built_in="BroadcastTo"):
     broadcasts = rearranges = True
 
     def infer(self, *inputs: Node) -> tuple[Shape, DType]:
@@ -263,7 +260,7 @@ def ones_like(x: Any, dtype: DTypeLike | None = None) -> Node:
     return full_like(x, 1, dtype)
 
 
-class Positions(Shaped):
+class Positions(Shaped, built_in="Positions"):
     """Each element's position in row-major order: 0, 1, 2, ..."""
 
     def infer(self, *inputs: Node) -> tuple[Shape, DType]:
@@ -280,11 +277,10 @@ def positions_along(x: Node, axis: int) -> Node:
     return Positions.to([n if i == axis else 1 for i, n in enumerate(shape_of(x))])
 
 
-class Transpose(Op):
+class Transpose(Op, built_in="Transpose"):
     rearranges = True
 
-    def __init__(self, axes: tuple[int, ...]) -> None:
-        self.axes = axes
+    axes: tuple[int, ...]
 
     def infer(self, *inputs: Node) -> tuple[Shape, DType]:
         x = inputs[0]
@@ -331,11 +327,10 @@ def moveaxis(x: Any, source: int | Sequence[int], destination: int | Sequence[in
     return x if moved == places else transpose(x, order)
 
 
-class ExpandDims(Op):
+class ExpandDims(Op, built_in="ExpandDims"):
     rearranges = True
 
-    def __init__(self, axes: tuple[int, ...]) -> None:
-        self.axes = axes
+    axes: tuple[int, ...]
 
     def expand(self, *inputs: Node) -> Node:
         extents = list(shape_of(inputs[0]))
@@ -357,11 +352,10 @@ def expand_dims(x: Any, axis: int | Sequence[int]) -> Node:
     return ExpandDims(normalise_axes(axis, x.ndim + added))(x) if added else x
 
 
-class Squeeze(Op):
+class Squeeze(Op, built_in="Squeeze"):
     rearranges = True
 
-    def __init__(self, axes: tuple[int, ...]) -> None:
-        self.axes = axes
+    axes: tuple[int, ...]
 
     def expand(self, *inputs: Node) -> Node:
         x = inputs[0]

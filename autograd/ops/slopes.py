@@ -11,7 +11,7 @@ from autograd.graph import Node
 from autograd.ops.elementwise import Elementwise, MaskedProduct, where
 
 
-class StrictChain(Elementwise):
+class StrictChain(Elementwise, built_in="StrictChain"):
     """`grad * slope` for a slope that may be infinite: unlike in a chain, 0 times that is NaN.
 
     A third input says which elements are used. The result is 0 at the others.
@@ -42,7 +42,7 @@ class Marker(Elementwise):
         return grad if index == 0 else None
 
 
-class Weighted(Marker):
+class Weighted(Marker, built_in="Weighted"):
     """A product that has the second input as a factor: 0 where that is, even if the rest is not
     finite."""
 
@@ -51,14 +51,14 @@ class Weighted(Marker):
         return where(weight == 0, 0, product)
 
 
-class KinkSlope(Marker):
+class KinkSlope(Marker, built_in="KinkSlope"):
     """The slope of a distance from 0, which is the second input. At 0 it is a convention."""
 
     def backward(self, node: Node, grad: Node, index: int) -> Node | None:
         return where(node.inputs[1] == 0, 0, grad) if index == 0 else None
 
 
-class Finite(Marker):
+class Finite(Marker, built_in="Finite"):
     """NaN in place of infinity, for the slope of a function that grows slowly but without bound.
 
     After an overflow that slope would be 0, and hide all that the argument depends on.
@@ -68,7 +68,7 @@ class Finite(Marker):
         return where(inputs[0] == np.inf, np.nan, inputs[0])
 
 
-class Singular(Elementwise):
+class Singular(Elementwise, built_in="Singular"):
     """The first input, which has no slope where the second is 0."""
 
     def expand(self, *inputs: Node) -> Node:

@@ -20,7 +20,7 @@ from autograd.ops.shape import expand_dims, held_to, shape_of, squeeze
 from autograd.ops.slopes import kink_slope, nonzero
 
 
-class Length(OverAxes):
+class Length(OverAxes, built_in="Length"):
     """The root of a sum of squares, over a count that is the second input."""
 
     def expand(self, *inputs: Node) -> Node:
@@ -35,7 +35,7 @@ class Length(OverAxes):
         return self.replace(axes=shifted(self.axes))(*inputs)
 
 
-class Var(OverAxes):
+class Var(OverAxes, built_in="Var"):
     ddof: float
 
     def expand(self, *inputs: Node) -> Node:
@@ -48,12 +48,12 @@ class Var(OverAxes):
         return x - reduce.mean(x, self.axes, keepdims=True), freedom
 
 
-class Std(Var):
+class Std(Var, built_in="Std"):
     def expand(self, *inputs: Node) -> Node:
         return Length(self.axes, self.keepdims)(*self._centred(inputs[0]))
 
 
-class Norm(OverAxes):
+class Norm(OverAxes, built_in="Norm"):
     """The `order`-norm of the elements along `axes`, for a finite order."""
 
     order: float

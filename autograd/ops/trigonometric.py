@@ -18,42 +18,42 @@ def _one_less_square(x: Node) -> Node:
     return (1 - x) * (1 + x)  # 1 - x * x would cancel near 1
 
 
-class Sin(Elementwise):
+class Sin(Elementwise, built_in="Sin"):
     ufunc = np.sin
 
     def derivative(self, node: Node, index: int) -> Node:
         return cos(node.inputs[0])
 
 
-class Cos(Elementwise):
+class Cos(Elementwise, built_in="Cos"):
     ufunc = np.cos
 
     def derivative(self, node: Node, index: int) -> Node:
         return -sin(node.inputs[0])
 
 
-class Tan(Elementwise):
+class Tan(Elementwise, built_in="Tan"):
     ufunc = np.tan
 
     def derivative(self, node: Node, index: int) -> Node:
         return 1 + node * node
 
 
-class ArcSin(Elementwise):
+class ArcSin(Elementwise, built_in="ArcSin"):
     ufunc = np.arcsin
 
     def derivative(self, node: Node, index: int) -> Node:
         return 1 / sqrt(_one_less_square(node.inputs[0]))
 
 
-class ArcCos(Elementwise):
+class ArcCos(Elementwise, built_in="ArcCos"):
     ufunc = np.arccos
 
     def derivative(self, node: Node, index: int) -> Node:
         return -1 / sqrt(_one_less_square(node.inputs[0]))
 
 
-class ArcTan(Elementwise):
+class ArcTan(Elementwise, built_in="ArcTan"):
     ufunc = np.arctan
 
     def derivative(self, node: Node, index: int) -> Node:
@@ -61,7 +61,7 @@ class ArcTan(Elementwise):
         return 1 / (1 + x * x)
 
 
-class ArcTan2(Elementwise):
+class ArcTan2(Elementwise, built_in="ArcTan2"):
     ufunc = np.arctan2
 
     def derivative(self, node: Node, index: int) -> Node:
@@ -70,35 +70,35 @@ class ArcTan2(Elementwise):
         return (x if index == 0 else -y) / radius / radius
 
 
-class Hypot(Elementwise):
+class Hypot(Elementwise, built_in="Hypot"):
     ufunc = np.hypot
 
     def derivative(self, node: Node, index: int) -> Node:
         return kink_slope(node.inputs[index] / nonzero(node), node)
 
 
-class Sinh(Elementwise):
+class Sinh(Elementwise, built_in="Sinh"):
     ufunc = np.sinh
 
     def derivative(self, node: Node, index: int) -> Node:
         return cosh(node.inputs[0])
 
 
-class Cosh(Elementwise):
+class Cosh(Elementwise, built_in="Cosh"):
     ufunc = np.cosh
 
     def derivative(self, node: Node, index: int) -> Node:
         return sinh(node.inputs[0])
 
 
-class Tanh(Elementwise):
+class Tanh(Elementwise, built_in="Tanh"):
     ufunc = np.tanh
 
     def derivative(self, node: Node, index: int) -> Node:
         return 1 - node * node
 
 
-class LogCosh(Elementwise):
+class LogCosh(Elementwise, built_in="LogCosh"):
     """log(cosh(x))."""
 
     def expand(self, *inputs: Node) -> Node:
@@ -110,14 +110,14 @@ class LogCosh(Elementwise):
         return tanh(node.inputs[0])
 
 
-class ArcSinh(Elementwise):
+class ArcSinh(Elementwise, built_in="ArcSinh"):
     ufunc = np.arcsinh
 
     def derivative(self, node: Node, index: int) -> Node:
         return 1 / finite(hypot(node.inputs[0], 1))
 
 
-class ArcCosh(Elementwise):
+class ArcCosh(Elementwise, built_in="ArcCosh"):
     ufunc = np.arccosh
 
     def derivative(self, node: Node, index: int) -> Node:
@@ -125,7 +125,7 @@ class ArcCosh(Elementwise):
         return 1 / (sqrt(x - 1) * sqrt(x + 1))
 
 
-class ArcTanh(Elementwise):
+class ArcTanh(Elementwise, built_in="ArcTanh"):
     ufunc = np.arctanh
 
     def derivative(self, node: Node, index: int) -> Node:

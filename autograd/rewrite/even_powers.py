@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from autograd.core.structure import op_key
 from autograd.graph import Node
 from autograd.ops import reduce
 from autograd.ops.arithmetic import Abs, Divide, Multiply, Sqrt, square
@@ -36,7 +37,7 @@ def _are_alike(match: Match, first: Node, second: Node) -> bool:
     if first is second:
         return True
     kind = type(first.op)
-    if kind is not type(second.op) or kind not in DISTANCES or vars(first.op) != vars(second.op):
+    if kind not in DISTANCES or op_key(first.op) != op_key(second.op):
         return False
     return [*map(id, match.inputs(first, kind))] == [*map(id, second.inputs)]
 

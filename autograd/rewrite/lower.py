@@ -9,7 +9,7 @@ import numpy as np
 from autograd.core.leaves import Placeholder
 from autograd.core.provenance import on_behalf_of
 from autograd.core.shapes import Fed, ShapeError
-from autograd.graph import Constant, Node, ancestors_first, with_inputs
+from autograd.graph import Constant, Node, with_inputs
 from autograd.ops.elementwise import Elementwise
 from autograd.ops.shape import FedSize, Shaped, Size
 from autograd.rewrite.stabilise import Stabiliser
@@ -22,23 +22,8 @@ def lower(
 
     Shape rules run again here, so sizes that do not fit raise before anything is computed.
     """
-    stabiliser = Stabiliser(outputs)
-    stand_ins: dict[Node, Node] = {}
-
-    def parents(node: Node) -> Sequence[Node]:
-        stand_in = stabiliser.stable_form(node)
-        if stand_in is None and (stand_in := node.expansion) is None:
-            return node.inputs
-        stand_ins[node] = stand_in
-        return (stand_in,)
-
-    lowered: dict[Node, Node] = {x: _fed(x, shape) for x, shape in fed_shapes.items()}
-    for node in ancestors_first(outputs, parents):
-        if node in stand_ins:
-            lowered[node] = lowered[stand_ins[node]]
-        elif node not in lowered:
-            lowered[node] = _sized(node, [lowered[parent] for parent in node.inputs])
-    return [lowered[node] for node in outputs], [lowered[x] for x in fed_shapes]
+    inputs = [_fed(x, shape) for x, shape in fed_shapes.items()]
+    return Stabiliser(outputs).translate(_sized, dict(zip(fed_shapes, inputs, strict=True))), inputs
 
 
 def _fed(placeholder: Placeholder, shape: tuple[int, ...]) -> Node:

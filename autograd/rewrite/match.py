@@ -31,8 +31,9 @@ class Match:
         return True
 
     def inputs(self, node: Node, kind: type[Op]) -> Sequence[Node]:
-        """The inputs of `node` if its op is a `kind`; otherwise none."""
-        return node.inputs if isinstance(node.op, kind) and self._opens(node) else ()
+        """The inputs of `node` if its op is a built-in `kind`; otherwise none."""
+        matches = node.op.built_in and isinstance(node.op, kind)
+        return node.inputs if matches and self._opens(node) else ()
 
     def operand(self, node: Node | None, kind: type[Op]) -> Node | None:
         """`x` if `node` is `kind(x)`."""

@@ -14,6 +14,7 @@ import numpy as np
 from autograd.core.arrays import CACHE_LINE, FLOAT32, FLOAT64
 from autograd.core.provenance import on_behalf_of
 from autograd.core.shapes import exact, stretches
+from autograd.core.structure import op_key
 from autograd.graph import Constant, Leaf, Node, Op, ancestors_first
 from autograd.ops.arithmetic import Multiply, Power, sqrt
 from autograd.ops.elementwise import Chain, Elementwise, Require, cast, where
@@ -25,11 +26,6 @@ from autograd.ops.shape import BroadcastTo, FedSize, Reshape, Transpose
 SMALL_PRODUCT = 512  # multiply-adds; below this, setting up register tiles costs more than it saves
 SMALL_POWER = 16  # whole powers up to this are multiplied out
 LONG_SUM = 256  # terms; above this, float32 totals are kept in float64
-
-
-def family(op: Op) -> type[Op]:
-    """The class that defines an op's value: Elementwise for Add, but not once it is overridden."""
-    return next(kind for kind in type(op).__mro__ if "forward" in vars(kind))
 
 
 def sizes(node: Node) -> tuple[int, ...]:
@@ -99,7 +95,7 @@ def one_view(node: Node) -> Node | None:
     if exact(x.shape) == exact(node.shape):
         return x
     if type(x.op) is type(node.op) or len(node.inputs) > 1:
-        return type(node.op)(node.shape)(x.inputs[0] if type(x.op) is type(node.op) else x)  # type: ignore[call-arg]
+        return type(node.op)(node.shape)(x.inputs[0] if type(x.op) is type(node.op) else x)
     return None
 
 
@@ -203,7 +199,6 @@ class _Simplifier:
     def __init__(self) -> None:
         self._simplest: dict[Node, Node] = {}
         self._by_structure: dict[Any, Node] = {}
-        self._rules: dict[type[Op], list[Rule] | None] = {}
 
     def all(self, roots: Sequence[Node]) -> list[Node]:
         done = self._simplest
@@ -220,25 +215,16 @@ class _Simplifier:
             key: Any = isinstance(node, FedSize), node.dtype, node.value.tobytes()
             return self._by_structure.setdefault(key, node)
         node = _over(node, tuple([self._simplest[parent] for parent in node.inputs]))
-        rules = self._rules_for(node.op)
-        if rules is None:
+        if (op := op_key(node.op)) is None:  # of a user's op, nothing is assumed
             return node
-        key = type(node.op), *vars(node.op).values(), exact(node.shape), *map(id, node.inputs)
+        key = op, exact(node.shape), *map(id, node.inputs)
         if key not in self._by_structure:
-            self._by_structure[key] = self._rewritten(node, rules)
+            self._by_structure[key] = self._rewritten(node)
         return self._by_structure[key]
 
-    def _rules_for(self, op: Op) -> list[Rule] | None:
-        """None for a user's op, of which nothing is assumed."""
-        kind = type(op)
-        if kind not in self._rules:
-            rules = [rule for base in kind.__mro__ for rule in RULES.get(base, ())]
-            self._rules[kind] = rules if kind.__module__.startswith("autograd.") else None
-        return self._rules[kind]
-
-    def _rewritten(self, node: Node, rules: list[Rule]) -> Node:
+    def _rewritten(self, node: Node) -> Node:
         with on_behalf_of(node):
-            for rule in rules:
+            for rule in [rule for base in type(node.op).__mro__ for rule in RULES.get(base, ())]:
                 if (replacement := rule(node)) is not None:
                     return self.all([replacement])[0]
         return node

@@ -9,11 +9,11 @@ from __future__ import annotations
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable
-from typing import Any
+from collections.abc import Callable, Collection, Hashable, Sequence
+from typing import Any, TypeVar
 
 from autograd.core.provenance import on_behalf_of
-from autograd.graph import Node, Op, ancestors_first, topological_order
+from autograd.graph import Node, Op, ancestors_first, nodes_in, topological_order
 from autograd.ops.activations import (
     Sigmoid,
     Softmax,
@@ -33,6 +33,8 @@ from autograd.ops.trigonometric import Cosh, LogCosh, Sinh
 from autograd.rewrite.compensation import near_one, relied_on
 from autograd.rewrite.even_powers import DISTANCES, even_power, times_itself
 from autograd.rewrite.match import Match
+
+T = TypeVar("T")
 
 
 def _sigmoid_logit(match: Match, node: Node) -> Node | None:
@@ -228,16 +230,45 @@ def _may_match(node: Node) -> bool:
 
 
 class Stabiliser:
-    """Finds the stable form of each node that `outputs` need, once. No rule sees through `cut`.
+    """The graph of `outputs` as it is computed, differentiated or exported.
 
-    A form may itself have a stable form, as log1p(exp(z)) does.
+    A node gives way to its stable form; or else to its expansion, unless `keeps(op)`. That stand-in
+    is its only parent, and may have one in turn. No rule sees through a node of `cut`.
     """
 
-    def __init__(self, outputs: Any = (), cut: Collection[Node] = ()) -> None:
-        self.outputs, self.cut = outputs, cut
+    def __init__(
+        self,
+        outputs: Any = (),
+        keeps: Callable[[Op], bool] = lambda op: False,
+        cut: Collection[Node] = (),
+    ) -> None:
+        self.outputs, self.keeps, self.cut = outputs, keeps, cut
         #: For a node that some forms go around, the nodes that those forms replace.
         self.bypassing: dict[Node, list[Node]] = defaultdict(list)
         self._forms: dict[Node, Node | None] = {}
+        self._parents: dict[Node, Sequence[Node]] = {}
+
+    def parents(self, node: Node) -> Sequence[Node]:
+        if (parents := self._parents.get(node)) is None:
+            stand_in = self.stable_form(node)
+            if stand_in is None and node.expansion is not None and not self.keeps(node.op):
+                stand_in = node.expansion
+            parents = self._parents[node] = node.inputs if stand_in is None else (stand_in,)
+        return parents
+
+    def has_stand_in(self, node: Node) -> bool:
+        return self.parents(node) is not node.inputs
+
+    def translate(self, rule: Callable[[Node, list[T]], T], done: dict[Node, T]) -> list[T]:
+        """What the outputs become if each node becomes `rule(node, what its inputs became)`.
+
+        The rule is not asked about the nodes in `done`, nor about those that have a stand-in.
+        """
+        for node in topological_order(self.outputs, self.parents):
+            if node not in done:
+                operands = [done[parent] for parent in self._parents[node]]
+                done[node] = operands[0] if self.has_stand_in(node) else rule(node, operands)
+        return [done[node] for node in nodes_in(self.outputs)]
 
     def stable_form(self, node: Node) -> Node | None:
         """A replacement for `node`, if it needs one."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from autograd.core.arrays import Array
+from autograd.core.structure import parts
 from autograd.graph import Node, ancestors_first
 from autograd.runtime.scan import Scan
 
@@ -43,8 +44,3 @@ class PlanStep:
 def graph_bytes(roots: Iterable[Node]) -> int:
     """For a program's own copy of a graph, which shares the arrays of the leaves."""
     return _NODE_BYTES * len(ancestors_first(roots, parts))
-
-
-def parts(node: Node) -> Sequence[Node]:
-    """The nodes that `node` holds."""
-    return node.inputs if node.expansion is None else (*node.inputs, node.expansion)

@@ -15,6 +15,7 @@ from autograd.core.leaves import Placeholder, Variable
 from autograd.core.shapes import ShapeError
 from autograd.graph import Constant, Leaf, Node, Op, ancestors_first, nodes_in, topological_order
 from autograd.ops.elementwise import Chain, Elementwise, Where
+from autograd.ops.joint import Result, computed_together
 from autograd.ops.random import RandomState
 from autograd.rewrite.lower import lower
 from autograd.rewrite.simplify import sizes
@@ -54,20 +55,30 @@ def random_updates(order: Sequence[Node]) -> dict[Variable, Node]:
     return {node: node.advanced() for node in order if isinstance(node, RandomState)}
 
 
-def is_built_in(op: Op) -> bool:
-    """Whether `op` runs none of a user's code."""
-    return type(op).__module__.startswith("autograd.ops.")
-
-
 def apply(node: Node, arrays: Sequence[Array]) -> Array:
     """The value of a primitive node, held to the shape and dtype that it declares."""
-    if not is_built_in(node.op):
-        arrays = [read_only(array) for array in arrays]
+    return _checked(node, _forward(node.op, node, arrays))
+
+
+def apply_together(nodes: Sequence[Any], arrays: Sequence[Array]) -> list[Array]:
+    """The same for one node, or for the results of one application of a joint op."""
+    first = nodes[0]
+    if type(first.op) is not Result:
+        return [apply(first, arrays)]
+    values = _forward(first.op.op, first, arrays)
+    return [_checked(node, node.op.chosen(values)) for node in nodes]
+
+
+def _forward(op: Op, node: Node, arrays: Sequence[Array]) -> Any:
     try:
-        value = np.asarray(node.op.forward(*arrays))
+        return op.forward(*arrays if op.built_in else map(read_only, arrays))
     except Exception as error:
         error.add_note(f"while computing {node}")
         raise
+
+
+def _checked(node: Node, result: Any) -> Array:
+    value = np.asarray(result)
     if value.dtype.kind not in "biuf":
         raise TypeError(f"{node.op.name}.forward returned {value!r:.80}, not real numbers")
     if value.shape != node.shape:
@@ -79,13 +90,15 @@ class _Step(NamedTuple):
     node: Node
     slot: int
     reads: list[int]
+    siblings: dict[Node, int]  # for a joint op, the slot of each result
     ufunc: np.ufunc | None  # if calling it is all that `apply` would do
     spare: int | None  # an operand that nothing else needs, to be overwritten with the result
     finished: list[int]  # dropping values after their last use bounds a long graph's memory
 
 
 def _steps(slots: Mapping[Node, int], results: Sequence[Node]) -> list[_Step]:
-    computed = [node for node in slots if not isinstance(node, Leaf)]
+    together = computed_together(slots)
+    computed = [x for x in slots if not isinstance(x, Leaf) and together.get(x, [x])[0] is x]
     ufuncs = {node: _plain_ufunc(node) for node in computed}
     last_reader = {parent: node for node in computed for parent in node.inputs}
     for node in results:
@@ -101,13 +114,14 @@ def _steps(slots: Mapping[Node, int], results: Sequence[Node]) -> list[_Step]:
             if alike and x not in viewed and _is_fresh(x, ufuncs.get(x)):
                 spare = slots[x]
         reads, dropped = [slots[x] for x in node.inputs], [slots[x] for x in finished]
-        steps.append(_Step(node, slots[node], reads, ufunc, spare, dropped))
+        siblings = {x: slots[x] for x in together.get(node, ())}
+        steps.append(_Step(node, slots[node], reads, siblings, ufunc, spare, dropped))
     return steps
 
 
 def _plain_ufunc(node: Node) -> np.ufunc | None:
     op = node.op
-    if not node.shape or not isinstance(op, Elementwise) or not is_built_in(op):
+    if not node.shape or not isinstance(op, Elementwise) or not op.built_in:
         return None
     if isinstance(op, Chain):  # a finite slope has no NaN to hide
         slope = node.inputs[1]
@@ -161,9 +175,13 @@ class Interpreted:
         results = []
         try:
             with np.errstate(all="ignore"):  # as in compiled code, NaN and infinity are values
-                for node, slot, reads, ufunc, spare, finished in self._steps:
+                for node, slot, reads, siblings, ufunc, spare, finished in self._steps:
                     operands = [values[read] for read in reads]
-                    if ufunc is None:
+                    if siblings:
+                        found = apply_together([*siblings], operands)
+                        for place, value in zip(siblings.values(), found, strict=True):
+                            values[place] = value
+                    elif ufunc is None:
                         values[slot] = apply(node, operands)
                     elif spare is None:
                         values[slot] = ufunc(*operands)

@@ -50,6 +50,11 @@ class Kept(Generic[Key, Value]):
         _drop_all_short_cuts()
         _make_room()
 
+    def drop(self, is_outdated: Callable[[Value], bool]) -> None:
+        for key, entry in self._entries.copy().items():
+            if is_outdated(entry.value):
+                self._entries.pop(key, None)
+
     def note_short_cut(self) -> None:
         assert self._drop_short_cuts is not None
         _short_cuts.add(self._drop_short_cuts)

@@ -14,8 +14,7 @@ from autograd.rewrite.stabilise import Stabiliser
 
 
 class Edges(Stabiliser):
-    """A node with a stable form, or a composite with no rule of its own, has that stand-in as its
-    only parent, and hands its gradient over unchanged.
+    """A node that has a stand-in hands its gradient over to it unchanged.
 
     The graph stops at `ends`, and holds no node that was built before the serial number `since`.
     """
@@ -23,24 +22,12 @@ class Edges(Stabiliser):
     def __init__(
         self, outputs: Any, cut: Collection[Node] = (), ends: Collection[Node] = (), since: int = 0
     ) -> None:
-        super().__init__(outputs, {*cut, *ends})
+        super().__init__(outputs, has_own_rule, {*cut, *ends})
         self.since = since
-        self._parents: dict[Node, Sequence[Node]] = dict.fromkeys(ends, ())
+        self._parents.update(dict.fromkeys(ends, ()))
 
     def _nodes(self) -> list[Node]:
         return built_since(self.since, nodes_in(self.outputs))
-
-    def stand_in(self, node: Node) -> Node | None:
-        form = self.stable_form(node)
-        if form is None and node.expansion is not None and not has_own_rule(node.op):
-            return node.expansion
-        return form
-
-    def parents(self, node: Node) -> Sequence[Node]:
-        if (parents := self._parents.get(node)) is None:
-            stand_in = self.stand_in(node)
-            parents = self._parents[node] = node.inputs if stand_in is None else (stand_in,)
-        return parents
 
 
 def leading_from(wrt: Collection[Node], order: Sequence[Node], edges: Edges) -> set[Node]:

@@ -31,17 +31,16 @@ FEW_PARTS = 8
 class Term(NamedTuple):
     """What input number `place` of `child` adds to that input's gradient."""
 
-    grad: Node
+    grad: Any  # a node, or None for zero
     child: Node
     place: int
 
 
 def total(terms: Sequence[Term]) -> Node:
     """The sum. Its cost follows the sizes of the parts, if the terms are gradients of parts."""
-    if len(terms) == 1:
-        return terms[0].grad
+    terms = [term for term in terms if term.grad is not None]
     first, *others = terms if len(terms) <= FEW_PARTS else _with_parts_joined(terms)
-    result = first.grad
+    result: Node = first.grad
     for term in others:
         with on_behalf_of(term.child, derivative=True):
             result = result + term.grad

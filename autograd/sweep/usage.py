@@ -17,7 +17,8 @@ from autograd.ops.cumulative import CumSum, Recurrence, Running, delayed
 from autograd.ops.elementwise import Elementwise, Require, Where, cast, where
 from autograd.ops.indexing import Gather, ScatterAdd, Slice, Unslice
 from autograd.ops.joining import Concatenate
-from autograd.ops.linalg import Cholesky, OnMatrices, Solve
+from autograd.ops.joint import Result
+from autograd.ops.linalg import Cholesky, OnMatrices, SlogDet, Solve
 from autograd.ops.products import MatMul
 from autograd.ops.selection import above_diagonal
 from autograd.ops.shape import broadcast_to, expand_dims, ones_like, shape_of
@@ -106,7 +107,12 @@ def _(op: Running, node: Node, used: Node, index: int) -> Node:
 
 
 @reach.register
-def _(op: OnMatrices, node: Node, used: Node, index: int) -> Any:
+def _(op: Result, node: Node, used: Node, index: int) -> Node:
+    return reach(op.op, node, used, index)
+
+
+@reach.register
+def _(op: OnMatrices | SlogDet, node: Node, used: Node, index: int) -> Any:
     own = node.inputs[index]
     if isinstance(op, Solve) and index == 1:  # each column is solved for alone
         return spread(reduce.any(used, -2, keepdims=True), node)

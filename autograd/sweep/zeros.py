@@ -32,9 +32,7 @@ _WITH_POLES = {*_AT_ZERO, *_ANYWHERE, Divide, Power, Log1p}
 
 
 def may_have_pole(kind: type[Op]) -> bool:
-    if kind.__module__.startswith("autograd."):
-        return kind in _WITH_POLES
-    return kind.backward is Elementwise.backward
+    return kind in _WITH_POLES if kind.built_in else kind.backward is Elementwise.backward
 
 
 def is_pole(node: Node, index: int) -> bool:
@@ -85,7 +83,7 @@ class Zeros:
         self._poles = {
             (node, index)
             for node in order
-            if may_have_pole(type(node.op)) and node in varying and edges.stand_in(node) is None
+            if may_have_pole(type(node.op)) and node in varying and not edges.has_stand_in(node)
             for index, parent in enumerate(node.inputs)
             if parent in varying and is_pole(node, index)
         }
@@ -140,7 +138,7 @@ class Zeros:
         _, child, index = term
         if child is node:
             return self._seeded(node) is not None
-        if self._partial[child] or self._edges.stand_in(child) is not None:
+        if self._partial[child] or self._edges.has_stand_in(child):
             return self._partial[child]
         return isinstance(child.op, SELECTIONS) or self._weight(child, index) is not None
 
@@ -157,7 +155,7 @@ class Zeros:
         if child is node:
             return self._seeded(node)
         used = self._masks.get(child)
-        if self._edges.stand_in(child) is not None:
+        if self._edges.has_stand_in(child):
             return used
         with on_behalf_of(child, derivative=True):
             weight = self._weight(child, index)

@@ -80,8 +80,8 @@ def with_batch_axis(result: Node, example: Node, count: Extent) -> Node:
 class Mapped(Op):
     """An op that has no batching rule, over a batch. Its derivative rule is batched in turn."""
 
-    def __init__(self, op: Op, mapped: tuple[bool, ...]) -> None:
-        self.op, self.mapped = op, mapped
+    op: Op
+    mapped: tuple[bool, ...]
 
     @property
     def name(self) -> str:
@@ -114,7 +114,7 @@ def _(op: Mapped, node: Node, used: Node, index: int) -> Node:
     return spread(expand_dims(examples, range(kept, own.ndim)), own)
 
 
-class Looped(Mapped):
+class Looped(Mapped, built_in="Looped"):
     """A primitive, run once for each example."""
 
     def infer(self, *inputs: Node) -> tuple[Shape, DType]:
@@ -131,7 +131,7 @@ class Looped(Mapped):
         return result
 
 
-class Expanded(Mapped):
+class Expanded(Mapped, built_in="Expanded"):
     """A composite, whose expansion is batched while its own derivative rule is kept."""
 
     def expand(self, *inputs: Node) -> Node:

@@ -14,14 +14,14 @@ import numpy as np
 from autograd import trees
 from autograd.core.leaves import Placeholder
 from autograd.function import Function, function
-from autograd.graph import Node, topological_order
+from autograd.graph import Constant, Node, topological_order
+from autograd.runtime.backend import graph_bytes
+from autograd.runtime.kept import Kept
 from autograd.transforms import signatures
 from autograd.transforms.integers import IntegerCheck
 from autograd.transforms.signatures import Static, is_traced
 from autograd.transforms.tracing import Trace, as_argument, as_nodes, tracing
 from autograd.transforms.watch.snapshot import Snapshot
-
-_MOST_SIGNATURES = 256
 
 
 class _Traced(NamedTuple):
@@ -61,6 +61,13 @@ def _traced(f: Callable[..., Any], given: Any) -> _Traced | None:
     return _Traced(function(fed, outputs), snapshot, IntegerCheck(fed, order), untraced)
 
 
+def _bytes_held(traced: Function) -> int:
+    """Its graph, with the copies of the arrays that it closed over."""
+    nodes = trees.leaves(traced.outputs)
+    copies = {id(x.value): x.value for x in topological_order(nodes) if isinstance(x, Constant)}
+    return graph_bytes(nodes) + sum(array.nbytes for array in copies.values())
+
+
 class Jitted:
     """What `jit` returns. Threads share it without a lock: two may trace, and either is kept."""
 
@@ -72,7 +79,7 @@ class Jitted:
         # A copy of a callable object's attributes would go stale.
         functools.update_wrapper(self, f, updated=["__dict__"] if inspect.isfunction(f) else [])
         self._static = static
-        self._traces: dict[Hashable, _Traced] = {}
+        self._traces: Kept[Hashable, _Traced] = Kept()
         # A short cut: the check and the call of the last trace that took plain arrays alone.
         self._latest: tuple[Any, Any] = None, None
 
@@ -110,11 +117,9 @@ class Jitted:
         if trace and trace.snapshot.holds():
             return trace, fed
         if trace:  # what has changed may have outdated others, and they hold its old values
-            self._traces = {k: t for k, t in self._traces.copy().items() if t.snapshot.holds()}
+            self._traces.drop(lambda other: not other.snapshot.holds())
         if trace := _traced(self.__wrapped__, given):
-            if len(self._traces) >= _MOST_SIGNATURES:
-                self._traces.clear()
-            self._traces[signature] = trace
+            self._traces.put(signature, trace, _bytes_held(trace.function))
         return trace, fed
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:

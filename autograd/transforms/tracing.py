@@ -11,7 +11,7 @@ import numpy as np
 from autograd import trees
 from autograd.core.arrays import FLOAT64, Array, as_array
 from autograd.core.leaves import Placeholder, constant
-from autograd.core.structure import fingerprint
+from autograd.core.structure import graph_key
 from autograd.graph import (
     Constant,
     Node,
@@ -24,6 +24,7 @@ from autograd.graph import (
 from autograd.ops.elementwise import cast, identity
 from autograd.ops.random import RandomState
 from autograd.runtime.interpreter import Interpreted, random_updates
+from autograd.runtime.kept import Kept
 
 #: Whether a transform is calling its function at this moment.
 tracing: ContextVar[bool] = ContextVar("tracing", default=False)
@@ -31,8 +32,8 @@ tracing: ContextVar[bool] = ContextVar("tracing", default=False)
 #: Builds a transform's results from the nodes of a trace, in the containers they were given in.
 Derive = Callable[[Any], Any]
 
-_LARGEST_REMEMBERED_GRAPH, _MOST_PROGRAMS = 2000, 64
-_programs: dict[Hashable, tuple[Any, Interpreted]] = {}
+_LARGEST_REMEMBERED_GRAPH = 2000
+_programs: Kept[Hashable, tuple[Any, Interpreted]] = Kept()
 
 
 class Trace:
@@ -95,9 +96,7 @@ class Trace:
             fed = {x: Placeholder(x.shape, x.dtype, None) for x in leaves if _is_data(x)}
             inputs = [fed.get(x, x) for x in leaves]
             entry = _prepare(derive(substitute(traced, fed)), inputs)
-            if len(_programs) >= _MOST_PROGRAMS:
-                _programs.clear()
-            _programs[recipe, key] = entry
+            _programs.put((recipe, key), entry, 2 * entry[1].bytes_held())  # and its graph
         arrays = [x.value if isinstance(x, Constant) else self.values[x] for x in leaves]  # type: ignore[index]
         return trees.with_leaves(entry[0], entry[1].run(arrays))
 
@@ -136,9 +135,7 @@ def _key(traced: Any, order: list[Node]) -> Hashable:
     """A key that equal graphs share, or None for one whose program is not to be kept."""
     if len(order) > _LARGEST_REMEMBERED_GRAPH:
         return None
-    places = {node: place for place, node in enumerate(order)}
-    structure = fingerprint(places)
+    structure = graph_key(traced, order)
     if structure is None or any(type(node) is RandomState for node in order):
         return None
-    labels = tuple([(node.source, node.name) for node in order if node.inputs])  # errors give them
-    return structure, labels, trees.structure(traced, places.__getitem__)
+    return structure, tuple([(x.source, x.name) for x in order if x.inputs])  # errors give them

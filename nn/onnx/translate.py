@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
@@ -29,8 +30,9 @@ def translate(
         x: Tensor(writer, name, x.dtype) for x, name in zip(inputs, public, strict=False)
     }
     names = public[len(inputs) :]
-    _write(writer, nodes, tensors)
-    writer.expose({name: tensors[node] for name, node in zip(names, nodes, strict=True)})
+    stabiliser = ag.Stabiliser(nodes, keeps=lambda op: _rule(op) is not None)
+    results = stabiliser.translate(functools.partial(_write, writer), tensors)
+    writer.expose(dict(zip(names, results, strict=True)))
 
     graph = helper.make_graph(
         writer.nodes,
@@ -48,52 +50,29 @@ def translate(
     return model
 
 
-def _write(writer: Writer, outputs: list[ag.Node], tensors: dict[ag.Node, Tensor]) -> None:
-    """Add a tensor for each node that `outputs` need."""
-    stabiliser = ag.Stabiliser(outputs)
-    stand_ins: dict[ag.Node, ag.Node] = {}
-    stored: dict[int, Tensor] = {}
-
-    def parents(node: ag.Node) -> Sequence[ag.Node]:
-        stand_in = stabiliser.stable_form(node)
-        if stand_in is None and _rule(node) is None:
-            stand_in = node.expansion
-        if stand_in is None:
-            return node.inputs
-        stand_ins[node] = stand_in
-        return (stand_in,)
-
-    for node in ag.topological_order(outputs, parents):
-        if node in stand_ins:
-            tensors[node] = tensors[stand_ins[node]]
-        elif 0 in node.shape and None not in node.shape and node not in tensors:
-            # ONNX Runtime's optimiser mistakes known sizes of 0, so they are kept from it.
-            tensors[node] = writer.tensor(np.empty(cast(Any, node.shape)), node.dtype)
-        elif isinstance(node, ag.Constant) and not node.shape and node.name is None:
-            tensors[node] = writer.tensor(node.value, node.dtype)
-        elif isinstance(node, ag.Constant | ag.Variable):
-            key = id(node.value) if isinstance(node, ag.Constant) else id(node)
-            if key not in stored:  # equal constants share their array
-                stored[key] = writer.stored(node.value, node.name or node.op.name)
-            tensors[node] = stored[key]
-        elif (rule := _rule(node)) is not None:
-            tensors[node] = rule(writer, node, *[tensors[x] for x in node.inputs]).cast(node.dtype)
-        elif node not in tensors:
-            raise NotImplementedError(
-                f"cannot export {node} to ONNX, which has no op like {node.op.name}. "
-                "An op of your own can be exported if it defines `expand`"
-            )
+def _write(writer: Writer, node: ag.Node, operands: list[Tensor]) -> Tensor:
+    """The tensor for one node."""
+    if 0 in node.shape and None not in node.shape:
+        # ONNX Runtime's optimiser mistakes known sizes of 0, so they are kept from it.
+        return writer.tensor(np.empty(cast(Any, node.shape)), node.dtype)
+    if isinstance(node, ag.Constant) and not node.shape and node.name is None:
+        return writer.tensor(node.value, node.dtype)
+    if isinstance(node, ag.Constant | ag.Variable):
+        return writer.stored(node.value, node.name or node.op.name)
+    if (rule := _rule(node.op)) is None:
+        raise NotImplementedError(
+            f"cannot export {node} to ONNX, which has no op like {node.op.name}. "
+            "An op of your own can be exported if it defines `expand`"
+        )
+    return rule(writer, node, *operands).cast(node.dtype)
 
 
-def _rule(node: ag.Node) -> arrays.Rule | None:
-    kind = type(node.op)
-    if not kind.__module__.startswith("autograd."):  # a user's op may share a built-in's name
-        return None
-    if rule := elementwise.RULES.get(kind.__name__):
+def _rule(op: Any) -> arrays.Rule | None:
+    if rule := elementwise.RULES.get(op.built_in):
         return lambda writer, node, *operands: rule(*operands)
-    if kind.__name__ in arrays.ON_ONE_AXIS and len(vars(node.op)["axes"]) == 1:
-        return arrays.ON_ONE_AXIS[kind.__name__]
-    return arrays.RULES.get(kind.__name__)
+    if op.built_in in arrays.ON_ONE_AXIS and len(op.axes) == 1:
+        return arrays.ON_ONE_AXIS[op.built_in]
+    return arrays.RULES.get(op.built_in)
 
 
 def _refuse_random_nodes(outputs: list[ag.Node]) -> None:

@@ -26,6 +26,7 @@ class Writer:
         self._names: set[str] = set()
         self._uses: collections.Counter[str] = collections.Counter()
         self._literals: dict[tuple[Any, ...], Tensor] = {}
+        self._stored: dict[int, tuple[Tensor, Any]] = {}  # with the array, so that its id lasts
         self._bytes = 0
 
     def unique(self, wanted: str) -> str:
@@ -43,12 +44,15 @@ class Writer:
         return [firsts.pop(name, "") or self.unique(name) for name in wanted]
 
     def stored(self, value: Any, name: str) -> Tensor:
-        """An array that is kept in the file."""
+        """An array that is kept in the file. Equal constants share one."""
+        if id(value) in self._stored:
+            return self._stored[id(value)][0]
         self._bytes += value.nbytes
         if self._bytes > _MOST_BYTES:
             raise ValueError(f"an ONNX file holds at most 2 GiB, and {name} takes it past that")
         tensor = Tensor(self, self.unique(name), value.dtype)
         self.initializers.append(numpy_helper.from_array(value, tensor.name))
+        self._stored[id(value)] = tensor, value
         return tensor
 
     def tensor(self, value: Any, dtype: DTypeLike = "int64") -> Tensor:

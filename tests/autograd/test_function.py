@@ -216,7 +216,7 @@ def test_depth_and_sharing_cost_no_recursion(backend):
 def test_buffers_that_cannot_fit_name_their_node(backend):
     x = ag.placeholder(())
     cube = ag.exp(ag.broadcast_to(x, (10**5,) * 3)).named("cube")
-    with pytest.raises(MemoryError, match=r"(Exp|Result) .*\(100000, 100000, 100000\)"):
+    with pytest.raises(MemoryError, match=r"(Exp|Output) .*\(100000, 100000, 100000\)"):
         ag.function([x], cube, backend=backend)(0)
 
 

@@ -181,7 +181,7 @@ def test_every_op_class_is_reached_by_a_case():
     def visit(case, data):
         outputs = Example(data, case, case.dtypes[:1]).with_derivatives()
         nodes = ag.topological_order(outputs, lambda n: [*n.inputs, *ag.trees.leaves(n.expansion)])
-        seen.update(type(node.op) for node in nodes)
+        seen.update(type(op) for node in nodes for op in (node.op, getattr(node.op, "op", None)))
 
     for case in CASES.values():
         visit(case)

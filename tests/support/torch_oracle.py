@@ -64,7 +64,8 @@ OPS = {
     "Concatenate": lambda op, *parts: torch.cat(parts, op.axis),
     "Solve": lambda op, a, b: torch.linalg.inv(a) @ b,
     "Inv": lambda op, a: torch.linalg.inv(a),
-    "SlogDet": lambda op, a: torch.stack(torch.linalg.slogdet(a), -1),
+    "SlogDet[0]": lambda op, a: torch.linalg.slogdet(a)[0],
+    "SlogDet[1]": lambda op, a: torch.linalg.slogdet(a)[1],
     "Cholesky": lambda op, a: torch.linalg.cholesky(a.tril() + a.tril(-1).mT),
 }
 #: Composites whose expansions have a kink that they do not have, or have another convention at.

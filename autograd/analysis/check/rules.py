@@ -16,6 +16,7 @@ from autograd.analysis.check.report import Fault
 from autograd.analysis.check.slopes import CENTRAL_STEP, Line, random_weights, scale_of
 from autograd.core.arrays import Array
 from autograd.core.leaves import Placeholder
+from autograd.core.structure import op_key
 from autograd.function import function
 from autograd.graph import Constant, Node, topological_order, with_inputs
 from autograd.ops.shape import FedSize
@@ -50,7 +51,7 @@ class RuleCheck:
         ops = [n for n in reversed(order) if _is_float(n) and edges.parents(n) is n.inputs]
         self._differentiated = _differentiated(order, edges, inputs)
         ops = [node for node in ops if node.inputs and node in self._differentiated]
-        ops.sort(key=lambda node: type(node.op).__module__.startswith("autograd."))
+        ops.sort(key=lambda node: op_key(node.op) is not None)
         for node in ops if thorough else ops[:SAMPLE]:
             if len(self.faults) < MOST_FAULTS:
                 self._test(node)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -11,9 +10,8 @@ from autograd.compiler.cache import disk
 from autograd.compiler.ir.blueprint import Blueprint
 from autograd.compiler.run.libraries import Loaded, find_kernels
 from autograd.core.leaves import Placeholder, Variable
-from autograd.core.structure import fingerprint
+from autograd.core.structure import digest, graph_key, parts
 from autograd.graph import Leaf, Node, ancestors_first
-from autograd.runtime.backend import parts
 from autograd.runtime.threads import compiling
 
 if TYPE_CHECKING:
@@ -32,14 +30,11 @@ class Programs:
         updates: Mapping[Variable, Node],
     ) -> None:
         self.outputs, self.updates = outputs, updates
-        roots = inputs, outputs, [*updates], [*updates.values()]
+        roots = [*inputs], [*outputs], [*updates], [*updates.values()]
         order = ancestors_first([node for nodes in roots for node in nodes], parts)
         self.leaves = [node for node in order if isinstance(node, Leaf)]
-        places = {node: place for place, node in enumerate(order)}
-        self._key = None
-        if (structure := fingerprint(places)) is not None:
-            ends = [[places[node] for node in nodes] for nodes in roots]
-            self._key = hashlib.sha256(repr((structure, ends)).encode()).hexdigest()
+        key = graph_key(roots, order)
+        self._key = None if key is None else digest(key)
 
     def plan(self, shapes: Shapes) -> Plan:
         with compiling:

@@ -30,11 +30,11 @@ class Place(NamedTuple):
 
 
 class Host(NamedTuple):
-    """A node for Python to compute, with the numbers of its places."""
+    """The results of one op for Python to compute, with the numbers of its places."""
 
-    node: Node
+    nodes: list[Node]
     operands: list[int]
-    result: int
+    results: list[int]
 
 
 class KernelName(NamedTuple):

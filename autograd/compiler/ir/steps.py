@@ -64,9 +64,10 @@ class Step:
 class HostCall(Step):
     """An op that only its `forward` can compute."""
 
-    def __init__(self, operands: list[Buffer], result: Buffer) -> None:
+    def __init__(self, operands: list[Buffer], results: list[Buffer]) -> None:
         super().__init__()
-        self.reads, self.writes, self.nodes, self.can_fail = operands, [result], [result.node], True
+        self.reads, self.writes, self.can_fail = operands, results, True
+        self.nodes = [result.node for result in results]
 
 
 class Kernel(Step):

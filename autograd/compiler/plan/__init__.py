@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from autograd.compiler.ir.expressions import Buffer, Role, ScalarOp
 from autograd.compiler.ir.steps import Kernel, Step
-from autograd.compiler.plan.buffering import Buffering, Result
+from autograd.compiler.plan.buffering import Buffering, Output
 from autograd.compiler.plan.commit import commit
 from autograd.compiler.plan.fuse import fuse
 from autograd.compiler.plan.inline import strides_for
@@ -73,6 +73,6 @@ class Plan:
 
 def _result(value: Node) -> Node:
     with on_behalf_of(value):
-        result = Result()(value)
+        result = Output()(value)
     result.name = value.name
     return result

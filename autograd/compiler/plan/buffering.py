@@ -12,41 +12,43 @@ from autograd.compiler.ir.expressions import ScalarOp
 from autograd.core.arrays import DType
 from autograd.graph import Constant, Leaf, Node, Op
 from autograd.ops.cumulative import CumProd, CumSum
-from autograd.ops.elementwise import Cast, Chain, Elementwise, Require, Where
-from autograd.ops.exponential import Erf
+from autograd.ops.elementwise import Elementwise, Require
 from autograd.ops.indexing import Gather, ScatterAdd, Slice, Unslice
 from autograd.ops.joining import Concatenate
+from autograd.ops.joint import computed_together
 from autograd.ops.products import MatMul
 from autograd.ops.reduce import Reduction
 from autograd.ops.shape import BroadcastTo, Positions, Reshape, Transpose
-from autograd.rewrite.simplify import family, sizes
+from autograd.rewrite.simplify import sizes
 
 RECOMPUTE_COST = 12  # the most work that is done again in each kernel, to save a trip to memory
 BROADCAST_COST = 2  # the same, for work that a broadcast repeats many times over
 INLINED_NODES = 80  # bounds the size of one expression, and the depth of recursion over it
 
 
-class Result(Op):
+class Output(Op):
     """Marks a value that leaves the program, as an output or a variable's next value."""
 
     def infer(self, *inputs: Node) -> tuple[tuple[int | None, ...], DType]:
         return inputs[0].shape, inputs[0].dtype
 
-    forward = Op.forward  # so that it is a family of its own
-
 
 #: Ops that only change how an array is indexed.
 VIEWS = (Transpose, Slice, BroadcastTo, Reshape, Require)
 _INLINABLE = (*VIEWS, Unslice, Gather, Positions)
-_KERNELS = (Result, Reduction, MatMul, ScatterAdd, Concatenate, CumSum, CumProd)
-_NAMES: dict[type[Op], str] = {Cast: "cast", Chain: "chain", Where: "where", Erf: "erf"}
+_KERNELS = (Output, Reduction, MatMul, ScatterAdd, Concatenate, CumSum, CumProd)
+
+
+def _family(op: Op) -> type[Op]:
+    """The class by which an op is translated. A user's is its own, which no table has."""
+    return Reduction if op.built_in and isinstance(op, Reduction) else type(op)
 
 
 def _scalar_name(op: Op) -> str:
-    """What an elementwise op is called among the scalar ops. Any other op has no name."""
-    if isinstance(op, Elementwise) and op.ufunc is not None and family(op) is Elementwise:
-        return op.ufunc.__name__
-    return _NAMES.get(family(op), "")
+    """What a built-in elementwise op is called among the scalar ops."""
+    if not (op.built_in and isinstance(op, Elementwise)):
+        return ""
+    return op.built_in.lower() if op.ufunc is None else op.ufunc.__name__
 
 
 def split_axes(old: Sequence[int], new: Sequence[int]) -> list[range] | None:
@@ -89,7 +91,8 @@ class Buffering:
         self.stored: set[Node] = set()
         self.contiguous: set[Node] = set()  # stored, with no gaps between rows
         self.on_host: set[Node] = set()
-        self.families = {node: family(node.op) for node in order if node.inputs}
+        self.together = computed_together(order)
+        self.families = {node: _family(node.op) for node in order if node.inputs}
         self.elementwise: dict[Node, ScalarOp] = {}
         for node in order:
             self._store_what_is_needed(node)
@@ -99,7 +102,7 @@ class Buffering:
     def _store_what_is_needed(self, node: Node) -> None:
         if isinstance(node, Leaf):
             return
-        kind = self.families.setdefault(node, family(node.op))
+        kind = self.families.setdefault(node, _family(node.op))
         op = self.scalar_ops.get(_scalar_name(node.op))
         if op is not None and node.inputs[-1].dtype.kind in op.kinds:
             self.elementwise[node] = op

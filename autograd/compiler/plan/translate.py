@@ -10,7 +10,7 @@ import numpy as np
 from autograd.compiler.ir.expressions import Buffer, Expr, Index, Load, Product, Reduce, Role
 from autograd.compiler.ir.steps import Extents, HostCall, Kernel, Mode, Step, Store
 from autograd.compiler.plan import pieces
-from autograd.compiler.plan.buffering import Buffering, Result
+from autograd.compiler.plan.buffering import Buffering, Output
 from autograd.compiler.plan.inline import Inliner, padded_strides, strides_for
 from autograd.core.arrays import INT64
 from autograd.core.leaves import Placeholder
@@ -39,7 +39,9 @@ class Translator(Inliner):
             store = Store(self.element(self.status, ()), self.at(node.inputs[1], index))
             yield self._kernel(node, extents, (), store, Mode.CHECK)
         if node in self.buffering.on_host:
-            yield HostCall([self.buffer(x) for x in node.inputs], self.buffer(node))
+            results = self.buffering.together.get(node, [node])
+            if node is results[0]:
+                yield HostCall([*map(self.buffer, node.inputs)], [*map(self.buffer, results)])
         elif node not in self.buffering.stored or 0 in node.shape:
             return
         elif isinstance(node, Leaf):
@@ -59,7 +61,7 @@ class Translator(Inliner):
             yield from self._concatenation(node)
         else:
             index, extents = self.axes(sizes(node))
-            value = self.at(node.inputs[0], index) if kind is Result else self.compute(node, index)
+            value = self.at(node.inputs[0], index) if kind is Output else self.compute(node, index)
             yield self._kernel(node, extents, (), self._store(node, index, value))
 
     def copy(self, source: Buffer, destination: Buffer) -> Kernel:
@@ -75,7 +77,7 @@ class Translator(Inliner):
     ) -> Kernel:
         kernel = Kernel(extents, reduced, store, mode)
         nodes = dict.fromkeys([*self.take_visited(), node])
-        kernel.nodes = [node for node in nodes if not isinstance(node.op, Result)]
+        kernel.nodes = [node for node in nodes if not isinstance(node.op, Output)]
         return kernel
 
     def _product(self, node: Node) -> Iterator[Kernel]:

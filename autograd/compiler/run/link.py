@@ -87,7 +87,7 @@ class Linked:
             sum([array.nbytes for array in (self._arena, *self._lists, *made)])
             + RECORD_BYTES * (len(self._lists) + len(self.arrays) + len(self.parts))
             + sum([library.bytes for library in {loaded.library for loaded in code}])
-            + graph_bytes([part.node for part in self.parts if isinstance(part, Host)])
+            + graph_bytes([part.nodes[0] for part in self.parts if isinstance(part, Host)])
         )
 
     def array(self, place: Place) -> Any:
