@@ -1,280 +1,31 @@
 """The ops, one file per family. Each op's shape rule, value and derivative stand together."""
 
-from autograd.ops.activations import (
-    LogAddExp,
-    LogSoftmax,
-    LogSumExp,
-    ReLU,
-    Sigmoid,
-    Softmax,
-    Softplus,
-    log_softmax,
-    logaddexp,
-    logsumexp,
-    relu,
-    sigmoid,
-    softmax,
-    softplus,
-)
-from autograd.ops.arithmetic import (
-    Abs,
-    Add,
-    Ceil,
-    Clip,
-    Divide,
-    Floor,
-    FloorDivide,
-    Maximum,
-    Minimum,
-    Mod,
-    Multiply,
-    Negative,
-    Power,
-    Reciprocal,
-    Rint,
-    Sign,
-    Sqrt,
-    Square,
-    Subtract,
-    abs,
-    absolute,
-    add,
-    ceil,
-    clip,
-    divide,
-    exp2,
-    floor,
-    floor_divide,
-    maximum,
-    minimum,
-    mod,
-    multiply,
-    negative,
-    power,
-    reciprocal,
-    remainder,
-    rint,
-    round,
-    sign,
-    sqrt,
-    square,
-    subtract,
-    trunc,
-)
-from autograd.ops.contraction import dot, einsum, inner, outer, tensordot
-from autograd.ops.cumulative import CumProd, CumSum, Prod, cumprod, cumsum, prod
-from autograd.ops.elementwise import (
-    Cast,
-    Chain,
-    Elementwise,
-    Identity,
-    Require,
-    StopGradient,
-    Where,
-    cast,
-    chain,
-    identity,
-    require,
-    stop_gradient,
-    where,
-)
-from autograd.ops.exponential import (
-    Erf,
-    Exp,
-    Expm1,
-    Log,
-    Log1p,
-    Log2,
-    Log10,
-    erf,
-    exp,
-    expm1,
-    log,
-    log1p,
-    log2,
-    log10,
-)
-from autograd.ops.indexing import Gather, Index, ScatterAdd, Slice, Unslice, getitem
-from autograd.ops.joining import (
-    Concatenate,
-    Stack,
-    append,
-    atleast_1d,
-    atleast_2d,
-    column_stack,
-    concatenate,
-    hstack,
-    split,
-    stack,
-    unstack,
-    vstack,
-)
-from autograd.ops.joint import JointOp
-from autograd.ops.linalg import (
-    Cholesky,
-    Det,
-    Inv,
-    SlogDet,
-    Solve,
-    cholesky,
-    det,
-    inv,
-    slogdet,
-    solve,
-)
-from autograd.ops.logic import (
-    Equal,
-    Greater,
-    GreaterEqual,
-    IsFinite,
-    IsInf,
-    IsNaN,
-    Less,
-    LessEqual,
-    NotEqual,
-    bitwise_and,
-    bitwise_or,
-    bitwise_xor,
-    equal,
-    greater,
-    greater_equal,
-    invert,
-    isfinite,
-    isinf,
-    isnan,
-    less,
-    less_equal,
-    logical_and,
-    logical_not,
-    logical_or,
-    logical_xor,
-    not_equal,
-    right_shift,
-)
-from autograd.ops.products import MatMul, matmul
-from autograd.ops.random import (
-    Dropout,
-    Normal,
-    RandomState,
-    Uniform,
-    dropout,
-    normal,
-    random_state,
-    uniform,
-)
-from autograd.ops.rearranging import diff, flip, pad, repeat, roll, tile
-from autograd.ops.reduce import (
-    ArgMax,
-    ArgMin,
-    Max,
-    Mean,
-    Min,
-    Sum,
-    all,
-    any,
-    argmax,
-    argmin,
-    max,
-    mean,
-    min,
-    sum,
-)
-from autograd.ops.selection import (
-    OneHot,
-    diag,
-    diagonal,
-    one_hot,
-    take,
-    take_along_axis,
-    trace,
-    tril,
-    triu,
-)
-from autograd.ops.shape import (
-    BroadcastTo,
-    ExpandDims,
-    Reshape,
-    Size,
-    Squeeze,
-    Transpose,
-    broadcast_to,
-    expand_dims,
-    full_like,
-    matrix_transpose,
-    moveaxis,
-    ones_like,
-    positions_along,
-    ravel,
-    reshape,
-    shape_of,
-    size,
-    squeeze,
-    swapaxes,
-    transpose,
-    zeros_like,
-)
-from autograd.ops.statistics import Norm, Std, Var, average, norm, std, var
-from autograd.ops.trigonometric import (
-    ArcCos,
-    ArcCosh,
-    ArcSin,
-    ArcSinh,
-    ArcTan,
-    ArcTan2,
-    ArcTanh,
-    Cos,
-    Cosh,
-    Hypot,
-    Sin,
-    Sinh,
-    Tan,
-    Tanh,
-    arccos,
-    arccosh,
-    arcsin,
-    arcsinh,
-    arctan,
-    arctan2,
-    arctanh,
-    cos,
-    cosh,
-    deg2rad,
-    hypot,
-    rad2deg,
-    sin,
-    sinh,
-    tan,
-    tanh,
-)
+import types
+import typing
 
-__all__ = [
-    "Abs", "Add", "ArcCos", "ArcCosh", "ArcSin", "ArcSinh", "ArcTan", "ArcTan2", "ArcTanh",
-    "ArgMax", "ArgMin", "BroadcastTo", "Cast", "Ceil", "Chain", "Cholesky", "Clip", "Concatenate",
-    "Cos", "Cosh", "CumProd", "CumSum", "Det", "Divide", "Dropout", "Elementwise", "Equal", "Erf",
-    "Exp", "ExpandDims", "Expm1", "Floor", "FloorDivide", "Gather", "Greater", "GreaterEqual",
-    "Hypot", "Identity", "Index", "Inv", "IsFinite", "IsInf", "IsNaN", "JointOp",
-    "Less", "LessEqual", "Log",
-    "Log1p", "Log2", "Log10", "LogAddExp", "LogSoftmax", "LogSumExp", "MatMul", "Max", "Maximum",
-    "Mean", "Min", "Minimum", "Mod", "Multiply", "Negative", "Norm", "Normal", "NotEqual", "OneHot",
-    "Power", "Prod", "RandomState", "ReLU", "Reciprocal", "Require", "Reshape", "Rint",
-    "ScatterAdd", "Sigmoid", "Sign", "Sin", "Sinh", "Size", "Slice", "SlogDet", "Softmax",
-    "Softplus", "Solve", "Sqrt", "Square", "Squeeze", "Stack", "Std", "StopGradient", "Subtract",
-    "Sum", "Tan", "Tanh", "Transpose", "Uniform", "Unslice", "Var", "Where", "abs", "absolute",
-    "add", "all", "any", "append", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2",
-    "arctanh", "argmax", "argmin", "atleast_1d", "atleast_2d", "average", "bitwise_and",
-    "bitwise_or", "bitwise_xor", "broadcast_to", "cast", "ceil", "chain", "cholesky", "clip",
-    "column_stack", "concatenate", "cos", "cosh", "cumprod", "cumsum", "deg2rad", "det", "diag",
-    "diagonal", "diff", "divide", "dot", "dropout", "einsum", "equal", "erf", "exp", "exp2",
-    "expand_dims", "expm1", "flip", "floor", "floor_divide", "full_like", "getitem", "greater",
-    "greater_equal", "hstack", "hypot", "identity", "inner", "inv", "invert", "isfinite", "isinf",
-    "isnan", "less", "less_equal", "log", "log1p", "log2", "log10", "log_softmax", "logaddexp",
-    "logical_and", "logical_not", "logical_or", "logical_xor", "logsumexp", "matmul",
-    "matrix_transpose", "max", "maximum", "mean", "min", "minimum", "mod", "moveaxis", "multiply",
-    "negative", "norm", "normal", "not_equal", "one_hot", "ones_like", "outer", "pad",
-    "positions_along", "power", "prod", "rad2deg", "random_state", "ravel", "reciprocal", "relu",
-    "remainder", "repeat", "require", "reshape", "right_shift", "rint", "roll", "round", "shape_of",
-    "sigmoid", "sign", "sin", "sinh", "size", "slogdet", "softmax", "softplus", "solve", "split",
-    "sqrt", "square", "squeeze", "stack", "std", "stop_gradient", "subtract", "sum", "swapaxes",
-    "take", "take_along_axis", "tan", "tanh", "tensordot", "tile", "trace", "transpose", "tril",
-    "triu", "trunc", "uniform", "unstack", "var", "vstack", "where", "zeros_like",
-]  # fmt: skip
+from autograd.ops.activations import *
+from autograd.ops.arithmetic import *
+from autograd.ops.contraction import *
+from autograd.ops.cumulative import *
+from autograd.ops.elementwise import *
+from autograd.ops.exponential import *
+from autograd.ops.indexing import *
+from autograd.ops.joining import *
+from autograd.ops.joint import *
+from autograd.ops.linalg import *
+from autograd.ops.logic import *
+from autograd.ops.products import *
+from autograd.ops.random import *
+from autograd.ops.rearranging import *
+from autograd.ops.reduce import *
+from autograd.ops.selection import *
+from autograd.ops.shape import *
+from autograd.ops.statistics import *
+from autograd.ops.trigonometric import *
+
+if not typing.TYPE_CHECKING:  # what the families list, without the families themselves
+    __all__ = [
+        name
+        for name, value in globals().items()
+        if not name.startswith("_") and not isinstance(value, types.ModuleType)
+    ]

@@ -17,6 +17,11 @@ from autograd.ops.exponential import exp, log, log1p
 from autograd.ops.logic import isfinite, isinf
 from autograd.ops.shape import squeeze
 
+__all__ = [
+    "LogAddExp", "LogSoftmax", "LogSumExp", "ReLU", "Sigmoid", "Softmax", "Softplus", "log_softmax",
+    "logaddexp", "logsumexp", "relu", "sigmoid", "softmax", "softplus",
+]  # fmt: skip
+
 
 class ReLU(Elementwise, built_in="ReLU"):
     def working_dtype(self, common: DType) -> DType:

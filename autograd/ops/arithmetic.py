@@ -15,6 +15,14 @@ from autograd.ops.elementwise import Elementwise, cast, literal_value, require, 
 from autograd.ops.exponential import log
 from autograd.ops.slopes import finite, kink_slope
 
+__all__ = [
+    "Abs", "Add", "Ceil", "Clip", "Divide", "Floor", "FloorDivide", "Maximum", "Minimum", "Mod",
+    "Multiply", "Negative", "Power", "Reciprocal", "Rint", "Sign", "Sqrt", "Square", "Subtract",
+    "abs", "absolute", "add", "ceil", "clip", "divide", "exp2", "floor", "floor_divide", "maximum",
+    "minimum", "mod", "multiply", "negative", "power", "reciprocal", "remainder", "rint", "round",
+    "sign", "sqrt", "square", "subtract", "trunc",
+]  # fmt: skip
+
 
 class Add(Elementwise, built_in="Add"):
     ufunc = np.add

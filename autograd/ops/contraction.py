@@ -26,6 +26,8 @@ from autograd.ops.shape import (
     transpose,
 )
 
+__all__ = ["dot", "einsum", "inner", "outer", "tensordot"]
+
 #: An axis's name: a letter, or for the axes under "..." their place counted from the last.
 Label = str | int
 

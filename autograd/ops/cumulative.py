@@ -26,6 +26,8 @@ from autograd.ops.shape import (
     shape_of,
 )
 
+__all__ = ["CumProd", "CumSum", "Prod", "cumprod", "cumsum", "prod"]
+
 
 class Running(Op):
     """An op whose results along `axis` each depend on the inputs up to there."""

@@ -13,6 +13,11 @@ from autograd.core.arrays import BOOL, FLOAT32, Array, DType, as_dtype
 from autograd.core.shapes import Shape, broadcast_shapes
 from autograd.graph import Constant, Node, Op, as_node
 
+__all__ = [
+    "Cast", "Chain", "Elementwise", "Identity", "Require", "StopGradient", "Where", "cast", "chain",
+    "identity", "require", "stop_gradient", "where",
+]  # fmt: skip
+
 _PYTHON_NUMBERS = {bool, int, float}
 
 

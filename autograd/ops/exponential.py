@@ -11,6 +11,11 @@ from autograd.graph import Node
 from autograd.ops.elementwise import Elementwise, where
 from autograd.ops.slopes import finite
 
+__all__ = [
+    "Erf", "Exp", "Expm1", "Log", "Log1p", "Log2", "Log10", "erf", "exp", "expm1", "log", "log1p",
+    "log2", "log10",
+]  # fmt: skip
+
 
 class Exp(Elementwise, built_in="Exp"):
     ufunc = np.exp

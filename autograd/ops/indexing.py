@@ -25,6 +25,8 @@ from autograd.ops.shape import (
     squeeze,
 )
 
+__all__ = ["Gather", "Index", "ScatterAdd", "Slice", "Unslice", "getitem"]
+
 #: A slice as (start, stop, step), which unlike a slice object can be hashed and saved.
 Span: TypeAlias = tuple[int | None, int | None, int | None]
 WHOLE: Span = (None, None, None)

@@ -19,6 +19,11 @@ from autograd.ops.elementwise import cast
 from autograd.ops.indexing import along, stretch_along
 from autograd.ops.shape import Extent, all_mapped, expand_dims, ravel, reshape, shape_of, squeeze
 
+__all__ = [
+    "Concatenate", "Stack", "append", "atleast_1d", "atleast_2d", "column_stack", "concatenate",
+    "hstack", "split", "stack", "unstack", "vstack",
+]  # fmt: skip
+
 
 class Concatenate(Op, built_in="Concatenate"):
     """Inputs of one dtype, end to end along `axis`."""

@@ -15,6 +15,8 @@ from autograd.core.shapes import Shape
 from autograd.core.structure import op_key
 from autograd.graph import Node, Op, as_node
 
+__all__ = ["JointOp"]
+
 
 class JointOp(Op):
     """Calling an instance gives a tuple of nodes.

@@ -19,6 +19,10 @@ from autograd.ops.selection import above_diagonal, tril
 from autograd.ops.shape import expand_dims, matrix_transpose, positions_along, squeeze
 from autograd.ops.slopes import Singular
 
+__all__ = [
+    "Cholesky", "Det", "Inv", "SlogDet", "Solve", "cholesky", "det", "inv", "slogdet", "solve",
+]  # fmt: skip
+
 
 class OnMatrices(Op):
     """An op on the square matrices in the last two axes of its first input."""

@@ -11,6 +11,13 @@ from autograd.core.arrays import BOOL, INT64
 from autograd.graph import Node
 from autograd.ops.elementwise import Elementwise, cast
 
+__all__ = [
+    "Equal", "Greater", "GreaterEqual", "IsFinite", "IsInf", "IsNaN", "Less", "LessEqual",
+    "NotEqual", "bitwise_and", "bitwise_or", "bitwise_xor", "equal", "greater", "greater_equal",
+    "invert", "isfinite", "isinf", "isnan", "less", "less_equal", "logical_and", "logical_not",
+    "logical_or", "logical_xor", "not_equal", "right_shift",
+]  # fmt: skip
+
 
 class Comparison(Elementwise):
     def promote(self, inputs: Sequence[Any]) -> tuple[Node, ...]:

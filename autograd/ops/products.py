@@ -13,6 +13,8 @@ from autograd.graph import Node, Op, as_node
 from autograd.ops.elementwise import aligned, cast, chain
 from autograd.ops.shape import expand_dims, matrix_transpose, product_of, reshape, shape_of, squeeze
 
+__all__ = ["MatMul", "matmul"]
+
 
 class MatMul(Op, built_in="MatMul"):
     """NumPy's `@`: matrices, stacks of them, and vectors on either side."""

@@ -22,6 +22,10 @@ from autograd.ops.exponential import log
 from autograd.ops.shape import Extent, Positions, Shaped, broadcast_to, shape_of
 from autograd.ops.trigonometric import cos
 
+__all__ = [
+    "Dropout", "Normal", "RandomState", "Uniform", "dropout", "normal", "random_state", "uniform",
+]  # fmt: skip
+
 
 class RandomState(Variable):
     """The state of one stream. Every run of a graph that holds it moves it on by one step."""

@@ -28,6 +28,8 @@ from autograd.ops.shape import (
     shape_of,
 )
 
+__all__ = ["diff", "flip", "pad", "repeat", "roll", "tile"]
+
 
 def flip(x: Any, axis: Axes = None) -> Node:
     """`x` in reverse order along the given axes; by default, along all."""

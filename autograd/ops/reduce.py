@@ -25,6 +25,11 @@ from autograd.ops.shape import (
     shape_of,
 )
 
+__all__ = [
+    "ArgMax", "ArgMin", "Max", "Mean", "Min", "Sum", "all", "any", "argmax", "argmin", "max",
+    "mean", "min", "sum",
+]  # fmt: skip
+
 
 class OverAxes(Op):
     """An op that removes `axes`, or with `keepdims` leaves them with size 1."""

@@ -25,6 +25,10 @@ from autograd.ops.shape import (
     shape_of,
 )
 
+__all__ = [
+    "OneHot", "diag", "diagonal", "one_hot", "take", "take_along_axis", "trace", "tril", "triu",
+]  # fmt: skip
+
 
 def take(x: Any, indices: Any, axis: int | None = None) -> Node:
     """The slices of `x` at `indices` along `axis`; with None, of the flattened `x`."""

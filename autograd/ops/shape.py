@@ -27,6 +27,12 @@ from autograd.graph import Constant, Node, Op, as_node
 from autograd.ops.arithmetic import maximum
 from autograd.ops.elementwise import cast
 
+__all__ = [
+    "BroadcastTo", "ExpandDims", "Reshape", "Size", "Squeeze", "Transpose", "broadcast_to",
+    "expand_dims", "full_like", "matrix_transpose", "moveaxis", "ones_like", "positions_along",
+    "ravel", "reshape", "shape_of", "size", "squeeze", "swapaxes", "transpose", "zeros_like",
+]  # fmt: skip
+
 #: A size: a number if it is known, otherwise an integer node computed from `size` nodes.
 Extent: TypeAlias = int | Node
 

@@ -19,6 +19,8 @@ from autograd.ops.reduce import OverAxes, as_float, in_dtype
 from autograd.ops.shape import expand_dims, held_to, shape_of, squeeze
 from autograd.ops.slopes import kink_slope, nonzero
 
+__all__ = ["Norm", "Std", "Var", "average", "norm", "std", "var"]
+
 
 class Length(OverAxes, built_in="Length"):
     """The root of a sum of squares, over a count that is the second input."""

@@ -13,6 +13,13 @@ from autograd.ops.elementwise import Elementwise, where
 from autograd.ops.exponential import log1p
 from autograd.ops.slopes import finite, kink_slope, nonzero
 
+__all__ = [
+    "ArcCos", "ArcCosh", "ArcSin", "ArcSinh", "ArcTan", "ArcTan2", "ArcTanh", "Cos", "Cosh",
+    "Hypot", "Sin", "Sinh", "Tan", "Tanh", "arccos", "arccosh", "arcsin", "arcsinh", "arctan",
+    "arctan2", "arctanh", "cos", "cosh", "deg2rad", "hypot", "rad2deg", "sin", "sinh", "tan",
+    "tanh",
+]  # fmt: skip
+
 
 def _one_less_square(x: Node) -> Node:
     return (1 - x) * (1 + x)  # 1 - x * x would cancel near 1
