@@ -52,8 +52,14 @@ class Compiled:
     def attempt(self, arguments: Sequence[Any]) -> list[Any] | None:
         if (job := self._job) is None:
             return None
-        try:
-            results: list[Any] = [*map(_empty, self._shapes, self._dtypes)]
+        shapes, dtypes = self._shapes, self._dtypes
+        results: list[Any]
+        try:  # one output is the usual case, and `map` would take a tenth of a small call
+            results = (
+                [_empty(shapes[0], dtypes[0])]
+                if len(shapes) == 1
+                else [*map(_empty, shapes, dtypes)]
+            )
         except (MemoryError, ValueError):
             return None
         if job.pace is not None:
