@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self
@@ -52,11 +53,12 @@ class Op:
 
     def __init__(self, *values: Any, **named: Any) -> None:
         names = self.parameter_names
-        if len(values) > len(names) or not named.keys() <= {*names[len(values) :]}:
-            raise TypeError(f"the parameters of {type(self).__name__} are {list(names)}")
-        vars(self).update(zip(names, values, strict=False))
-        for name in names[len(values) :]:
-            setattr(self, name, named[name] if name in named else getattr(self, name))
+        self.__dict__.update(zip(names, values, strict=False))
+        if named or len(values) != len(names):
+            for name in names[len(values) :]:
+                setattr(self, name, named.pop(name) if name in named else getattr(self, name))
+            if named or len(values) > len(names):
+                raise TypeError(f"the parameters of {type(self).__name__} are {list(names)}")
 
     def __call__(self, *inputs: Any) -> Node:
         return Node(self, tuple([as_node(value) for value in inputs]))
@@ -258,6 +260,9 @@ class Input(Op):
         return self.kind
 
 
+_input = functools.cache(Input)
+
+
 class Leaf(Node):
     """A node with no inputs: a placeholder, a variable or a constant."""
 
@@ -265,7 +270,7 @@ class Leaf(Node):
     opens: ClassVar[bool] = True  # its `is_open`
 
     def __init__(self, shape: Shape, dtype: Any = "float64", name: str | None = None) -> None:
-        self.op, self.inputs = Input(type(self).__name__), ()
+        self.op, self.inputs = _input(type(self).__name__), ()
         self._shape, self.dtype = tuple(shape), as_dtype(dtype)
         self.scope, source, self.origin, self.inner = provenance.context.get()
         self.source = source or provenance.calling_line()
@@ -327,8 +332,10 @@ def ancestors_first(roots: Iterable[Any], parents: Callable[[Any], Iterable[Any]
         for parent in stack[-1][1]:
             if parent not in seen:
                 seen.add(parent)
-                stack.append((parent, iter(parents(parent))))
-                break
+                if further := parents(parent):
+                    stack.append((parent, iter(further)))
+                    break
+                order.append(parent)
         else:
             order.append(stack.pop()[0])
     return order[:-1]

@@ -59,7 +59,8 @@ def calling_line() -> Source:
     frame = sys._getframe(2)
     while _is_library(frame.f_code.co_filename) and frame.f_back is not None:
         frame = frame.f_back
-    return Source(frame.f_code.co_filename, frame.f_lineno)
+    # Not Source(...), whose constructor is Python code that every node would pay for.
+    return tuple.__new__(Source, (frame.f_code.co_filename, frame.f_lineno))
 
 
 class on_behalf_of:

@@ -12,7 +12,7 @@ from autograd import trees
 from autograd.backward import Sweep, seed_for
 from autograd.core.leaves import Placeholder, constant
 from autograd.core.shapes import ShapeError, compatible, element_count
-from autograd.graph import Node, substitute, topological_order
+from autograd.graph import Node, substitute
 from autograd.ops.elementwise import cast, identity
 from autograd.ops.random import RandomState
 from autograd.ops.reduce import as_float
@@ -208,9 +208,9 @@ def vjp(f: Function, *primals: Any, has_aux: bool = False) -> Any:
     inputs, outputs, aux = _traced(trace, f, range(len(primals)), has_aux, primals, {})
     # The pull-back runs later, and must still see this call's arguments and random draws.
     trace.values = {x: array.copy() for x, array in trace.values.items()}
-    trace.symbolic = trace.is_open((outputs, aux))
-    order = [] if trace.symbolic else topological_order((outputs, aux))
-    streams = [node for node in order if isinstance(node, RandomState)]
+    order = trace.order_if_closed((outputs, aux))
+    trace.symbolic = order is None
+    streams = [node for node in order or () if isinstance(node, RandomState)]
     frozen = substitute(outputs, {stream: constant(stream.value) for stream in streams})
 
     def pullback(cotangent: Any) -> Any:

@@ -62,19 +62,20 @@ class Trace:
         finally:
             tracing.reset(token)
 
-    def is_open(self, outputs: Any) -> bool:
-        """Whether someone outside may yet feed these nodes, or differentiate through them."""
+    def order_if_closed(self, outputs: Any) -> list[Node] | None:
+        """Their order. None if someone outside may yet feed or differentiate these nodes."""
+        if self.symbolic:
+            return None
+        # At first the walk ends at older nodes: in a loop, they stand for all the turns before.
         start = oldest(self.values)
-        # The walk ends at older nodes: in a loop, they stand for all the turns before.
-        order = [] if self.symbolic else topological_order(outputs, parents_since(start))
-        if self.symbolic or any(
-            node.is_open and node not in self.values
-            for node in order
-            if not node.inputs or node.serial < start
-        ):
-            return True
+        order = topological_order(outputs, parents_since(start))
+        ends = [node for node in order if not node.inputs or node.serial < start]
+        if any(node.is_open and node not in self.values for node in ends):
+            return None
+        if any(node.inputs for node in ends):
+            order = topological_order(outputs)
         # Within another transform, a draw made now would be shared by all its calls or examples.
-        return tracing.get() and any(type(x) is RandomState for x in topological_order(outputs))
+        return None if tracing.get() and any(type(x) is RandomState for x in order) else order
 
     def finish(self, traced: Any, derive: Derive, recipe: Hashable = None) -> Any:
         """`derive(traced)`, as nodes if the trace is open, and otherwise as arrays.
@@ -82,10 +83,9 @@ class Trace:
         A `recipe` says which `derive` this is. The program is then kept for equal graphs, and
         most calls cost only the trace and the arithmetic.
         """
-        if self.is_open(traced):
+        if (order := self.order_if_closed(traced)) is None:
             fixed: dict[Node, Node] = {x: constant(array) for x, array in self.values.items()}
             return substitute(derive(traced), fixed) if fixed else derive(traced)
-        order = topological_order(traced)
         if recipe is None or (key := _key(traced, order)) is None:
             results, program = _prepare(derive(traced), list(self.values))
             return trees.with_leaves(results, program.run([*self.values.values()]))
