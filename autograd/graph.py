@@ -55,10 +55,11 @@ class Op:
         names = self.parameter_names
         self.__dict__.update(zip(names, values, strict=False))
         if named or len(values) != len(names):
-            for name in names[len(values) :]:
-                setattr(self, name, named.pop(name) if name in named else getattr(self, name))
-            if named or len(values) > len(names):
+            rest = names[len(values) :]
+            if len(values) > len(names) or not named.keys() <= {*rest}:
                 raise TypeError(f"the parameters of {type(self).__name__} are {list(names)}")
+            for name in rest:
+                setattr(self, name, named[name] if name in named else getattr(self, name))
 
     def __call__(self, *inputs: Any) -> Node:
         return Node(self, tuple([as_node(value) for value in inputs]))
