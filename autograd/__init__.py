@@ -36,6 +36,9 @@ from autograd.graph import substitute as substitute
 from autograd.graph import topological_order as topological_order
 from autograd.ops import *
 from autograd.ops import numpy_functions  # for NumPy's dispatch on nodes
+from autograd.ops.state import state_updates as state_updates
+from autograd.ops.state import updating as updating
+from autograd.ops.state import without_updates as without_updates
 from autograd.rewrite.stabilise import Stabiliser as Stabiliser
 from autograd.runtime.backend import PlanStep as PlanStep
 from autograd.runtime.interpreter import evaluate as evaluate

@@ -21,8 +21,9 @@ from autograd.core.shapes import ShapeError, compatible
 from autograd.graph import Node, as_node, nodes_in, topological_order
 from autograd.ops.elementwise import cast, require
 from autograd.ops.shape import broadcast_to
+from autograd.ops.state import state_updates
 from autograd.runtime.backend import PlanStep, Program
-from autograd.runtime.interpreter import Interpreted, random_updates
+from autograd.runtime.interpreter import Interpreted
 from autograd.runtime.kept import Kept
 from autograd.runtime.scan import Scan
 from autograd.runtime.threads import compiling, refuse_to_interrupt_compiler
@@ -60,7 +61,7 @@ class Function:
         for node in order:
             if isinstance(node, Placeholder) and node not in given:
                 raise ValueError(f"the function needs {node}, which is not among its inputs")
-        self._updates = {**random_updates(order), **self.updates}
+        self._updates = {**state_updates(order), **self.updates}
         self._package = _packager(self.outputs)
         self._programs: Kept[Shapes, Program] = Kept(self._drop_attempts)
         self._compilable: Programs | None = None

@@ -16,7 +16,7 @@ from autograd.core.shapes import ShapeError
 from autograd.graph import Constant, Leaf, Node, Op, ancestors_first, nodes_in, topological_order
 from autograd.ops.elementwise import Chain, Elementwise, Where
 from autograd.ops.joint import Result, computed_together
-from autograd.ops.random import RandomState
+from autograd.ops.state import state_updates
 from autograd.rewrite.lower import lower
 from autograd.rewrite.simplify import sizes
 from autograd.runtime.backend import graph_bytes
@@ -29,7 +29,7 @@ def evaluate(outputs: Any, feed: Mapping[Any, Any] | None = None) -> Any:
     nodes = nodes_in(outputs)
     order = topological_order(nodes)
     arrays = accepted(order, feed)
-    program = Interpreted(nodes, random_updates(order), {x: a.shape for x, a in arrays.items()})
+    program = Interpreted(nodes, state_updates(order), {x: a.shape for x, a in arrays.items()})
     return trees.with_leaves(outputs, program.run([*arrays.values()]))
 
 
@@ -48,11 +48,6 @@ def accepted(order: Sequence[Node], feed: Mapping[Any, Any] | None) -> dict[Plac
                 raise ValueError(f"the feed has no value for {node}")
             arrays[node] = node.accept(feed[node])
     return arrays
-
-
-def random_updates(order: Sequence[Node]) -> dict[Variable, Node]:
-    """The next state of each random stream among these nodes."""
-    return {node: node.advanced() for node in order if isinstance(node, RandomState)}
 
 
 def apply(node: Node, arrays: Sequence[Array]) -> Array:

@@ -10,13 +10,13 @@ import numpy as np
 
 from autograd import trees
 from autograd.backward import Sweep, seed_for
-from autograd.core.leaves import Placeholder, constant
+from autograd.core.leaves import Placeholder
 from autograd.core.shapes import ShapeError, compatible, element_count
-from autograd.graph import Node, substitute
+from autograd.graph import Node
 from autograd.ops.elementwise import cast, identity
-from autograd.ops.random import RandomState
 from autograd.ops.reduce import as_float
 from autograd.ops.shape import Positions, moveaxis, product_of, reshape, shape_of, zeros_like
+from autograd.ops.state import without_updates
 from autograd.sweep.kinks import irregular
 from autograd.transforms.batching import batched, with_batch_axis
 from autograd.transforms.tracing import Trace, as_nodes
@@ -208,10 +208,8 @@ def vjp(f: Function, *primals: Any, has_aux: bool = False) -> Any:
     inputs, outputs, aux = _traced(trace, f, range(len(primals)), has_aux, primals, {})
     # The pull-back runs later, and must still see this call's arguments and random draws.
     trace.values = {x: array.copy() for x, array in trace.values.items()}
-    order = trace.order_if_closed((outputs, aux))
-    trace.symbolic = order is None
-    streams = [node for node in order or () if isinstance(node, RandomState)]
-    frozen = substitute(outputs, {stream: constant(stream.value) for stream in streams})
+    trace.symbolic = trace.order_if_closed((outputs, aux)) is None
+    frozen = outputs if trace.symbolic else without_updates(outputs)
 
     def pullback(cotangent: Any) -> Any:
         later = Trace(cotangent)

@@ -23,7 +23,8 @@ from autograd.graph import (
 )
 from autograd.ops.elementwise import cast, identity
 from autograd.ops.random import RandomState
-from autograd.runtime.interpreter import Interpreted, random_updates
+from autograd.ops.state import state_updates
+from autograd.runtime.interpreter import Interpreted
 from autograd.runtime.kept import Kept
 
 #: Whether a transform is calling its function at this moment.
@@ -122,7 +123,7 @@ def as_nodes(tree: Any) -> Any:
 
 
 def _prepare(results: Any, inputs: Sequence[Any]) -> tuple[Any, Interpreted]:
-    updates = random_updates(topological_order(results))
+    updates = state_updates(topological_order(results))
     return results, Interpreted(trees.leaves(results), updates, {x: x.shape for x in inputs})
 
 

@@ -19,11 +19,8 @@ VANISHING = 1e-6
 
 
 def observe(outputs: Any, feed: Mapping[Any, Any]) -> Any:
-    """`ag.evaluate`, showing the draw that random nodes will make next without using it up."""
-    streams = [node for node in ag.topological_order(outputs) if isinstance(node, ag.RandomState)]
-    if streams:
-        outputs = ag.substitute(outputs, {stream: ag.constant(stream.value) for stream in streams})
-    return ag.trees.map_leaves(np.asarray, ag.evaluate(outputs, feed))
+    """`ag.evaluate`, which moves no state. Random nodes show the draw that they will make next."""
+    return ag.trees.map_leaves(np.asarray, ag.evaluate(ag.without_updates(outputs), feed))
 
 
 def has_gradient(node: ag.Node) -> bool:

@@ -1,0 +1,71 @@
+"""A graph's state: the variables that each run of it moves on by itself.
+
+They are its random streams, and the variables that `updating` has given a next value.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from autograd import trees
+from autograd.core.leaves import Variable, constant
+from autograd.core.shapes import ShapeError
+from autograd.graph import Node, Op, as_node, topological_order, with_inputs
+from autograd.ops.elementwise import cast
+from autograd.ops.random import RandomState
+
+
+class Updating(Op, built_in="Updating"):
+    """The first input. A run that holds it sets the second, a variable, to the third."""
+
+    def expand(self, *inputs: Node) -> Node:
+        return inputs[0]
+
+    def backward(self, node: Node, grad: Node, index: int) -> Node | None:
+        # A gradient may be computed without the value, and still moves the state on.
+        return self(grad, *node.inputs[1:]) if index == 0 else None
+
+    def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node:
+        if any(mapped[1:]):
+            raise ValueError(f"vmap cannot update {node.inputs[1]} once for each example")
+        return self(*inputs)
+
+
+def updating(x: Any, updates: Mapping[Variable, Any]) -> Node:
+    """`x`, in a node that gives these variables their next values whenever it is run."""
+    for variable, value in updates.items():
+        if not isinstance(variable, Variable):
+            raise TypeError(f"only variables can be updated, not {variable!r:.200}")
+        if (value := as_node(value)).shape != variable.shape:
+            raise ShapeError(f"the update for {variable} has another shape: {value}")
+        if value.dtype.kind == "f" != variable.dtype.kind:
+            raise TypeError(f"the update for {variable} is {value}: convert it with ag.cast")
+        x = Updating()(x, variable, cast(value, variable.dtype))
+    return as_node(x)
+
+
+def state_updates(order: Sequence[Node]) -> dict[Variable, Node]:
+    """The next value of each variable of a graph's state, given its topological order."""
+    updates: dict[Variable, Node] = {}
+    for node in order:
+        if isinstance(node, RandomState):
+            updates[node] = node.advanced()
+        elif type(node.op) is Updating and isinstance(variable := node.inputs[1], Variable):
+            value = updates.setdefault(variable, node.inputs[2])
+            if value is not node.inputs[2]:
+                raise ValueError(f"{variable} is updated twice in one graph, the second by {node}")
+    return updates
+
+
+def without_updates(outputs: Any, draws: bool = False) -> Any:
+    """`outputs` in a graph that moves no state. With `draws`, random streams still move on."""
+    copies: dict[Node, Node] = {}
+    for node in topological_order(outputs):
+        if isinstance(node, RandomState) and not draws:
+            copies[node] = constant(node.value)
+        elif type(node.op) is Updating:
+            copies[node] = copies.get(node.inputs[0], node.inputs[0])
+        elif copies:
+            copies[node] = with_inputs(node, [copies.get(x, x) for x in node.inputs])
+    return trees.map_leaves(lambda node: copies.get(node, node), outputs) if copies else outputs
