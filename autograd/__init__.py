@@ -14,6 +14,7 @@ from autograd.backward import grad_table as grad_table
 from autograd.backward import gradients as gradients
 from autograd.core.arrays import Array as Array
 from autograd.core.arrays import as_array as as_array
+from autograd.core.collector import collector_paused as collector_paused
 from autograd.core.leaves import Placeholder as Placeholder
 from autograd.core.leaves import Variable as Variable
 from autograd.core.leaves import constant as constant
@@ -42,6 +43,7 @@ from autograd.ops.state import without_updates as without_updates
 from autograd.rewrite.stabilise import Stabiliser as Stabiliser
 from autograd.runtime.backend import PlanStep as PlanStep
 from autograd.runtime.interpreter import evaluate as evaluate
+from autograd.runtime.kept import Kept as Kept
 from autograd.runtime.threads import get_num_threads as get_num_threads
 from autograd.runtime.threads import set_num_threads as set_num_threads
 from autograd.transforms import *

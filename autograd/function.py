@@ -62,6 +62,7 @@ class Function:
             if isinstance(node, Placeholder) and node not in given:
                 raise ValueError(f"the function needs {node}, which is not among its inputs")
         self._updates = {**state_updates(order), **self.updates}
+        self.changes = [*self._updates]  # the variables that a call writes, the graph's state too
         self._package = _packager(self.outputs)
         self._programs: Kept[Shapes, Program] = Kept(self._drop_attempts)
         self._compilable: Programs | None = None

@@ -15,7 +15,7 @@ from nn.estimators.network import past_first_product
 from nn.estimators.objective import Objective
 from nn.layers.models import MLP
 from nn.losses import l2_penalty
-from nn.optim.optimizers import trainable_variables, unpacked
+from nn.optim.optimizers import roles, unpacked
 from nn.training.scoring import placeholders
 
 
@@ -32,7 +32,7 @@ def minimize(
     objective, reported = goal.penalised(loss, strength * l2_penalty(model))
 
     first = model.layers[0].weight
-    variables = [*dict.fromkeys([first, *trainable_variables(objective)])]
+    variables = [*dict.fromkeys([first, *roles(objective).trained])]
     start = np.concatenate([variable.storage for variable in variables], axis=None, dtype=float)
     point = ag.placeholder(start.shape, "float64", "point")
     *gradients, for_x = ag.gradients(objective, [*variables, x])

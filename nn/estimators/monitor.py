@@ -45,8 +45,17 @@ class Monitor:
         elif estimator.best_loss_ is None:
             estimator.best_loss_ = math.inf
 
-    def end_epoch(self, loss: float) -> None:
-        """Take note of an epoch, and set `stopped` if it should be the last."""
+    def end_epochs(self, losses: list[float]) -> None:
+        """Take note of epochs, and set `stopped` if there should be no more."""
+        remaining = iter(losses)
+        try:
+            for loss in remaining:
+                self._end_epoch(loss)
+        finally:  # they have changed the weights, even if a second Ctrl-C gets through
+            for loss in remaining:
+                self._end_epoch(loss)
+
+    def _end_epoch(self, loss: float) -> None:
         estimator, optimizer = self._estimator, self._trainer.optimizer
         loss = np.float64(loss)  # as scikit-learn gives it
         estimator.n_iter_ += 1

@@ -119,6 +119,7 @@ class Network:
         }
         twins = zip(model.parameters().values(), self.model.parameters().values(), strict=True)
         values = {twin: fed.get(own, own) for twin, own in twins}
+        outputs = ag.without_updates(outputs, draws=True)
         return ag.function([x, *fed.values()], ag.substitute(outputs, values))
 
 

@@ -14,8 +14,12 @@ from nn.estimators.network import watch_activations
 from nn.estimators.objective import Objective, per_row
 from nn.layers.module import Module
 from nn.losses import l2_penalty
-from nn.optim.optimizers import Adam, Optimizer, Updates, vanished
+from nn.optim.optimizers import Adam, Gradients, Optimizer, Updates, vanished
+from nn.training import signals
 from nn.training.compiled import Compiled
+from nn.training.epochs import array_epochs
+from nn.training.history import Progress
+from nn.training.mpi.team import Team
 from nn.training.steps import Step
 from nn.training.trainer import Trainer
 
@@ -26,8 +30,8 @@ if TYPE_CHECKING:
 class PlainEpsilonAdam(Adam):
     """Adam that adds eps to the root of the average before its correction, not after."""
 
-    def _corrected(self, age: ag.Node) -> tuple[ag.Node, ag.Node]:
-        return super()._corrected(age)[0], ag.full_like(age, self.eps)
+    def corrected(self, age: ag.Node) -> tuple[ag.Node, ag.Node]:
+        return super().corrected(age)[0], ag.full_like(age, self.eps)
 
 
 class Reshuffled(Batches):
@@ -64,14 +68,14 @@ class Reshuffled(Batches):
 class FetchingStep(Step):
     """If its graph takes whole batches, it hands them over one by one, and makes them dense."""
 
-    def _scan(self, arrays: tuple[Any, ...], batches: Batches, steps: int) -> ag.Array:
+    def make(self, arrays: tuple[Any, ...], batches: Batches, steps: int) -> ag.Array:
         x, *others = arrays
         sparse = scipy.sparse.issparse(x)
-        if self._rows is not None:
-            return super()._scan(arrays, batches, steps)
+        if self.rows is not None:
+            return super().make(arrays, batches, steps)
         dealt = [*itertools.chain.from_iterable(batches.take(steps))]
         if batches.size == batches.rows and not sparse:  # the order is drawn, but cannot matter
-            return super()._scan(arrays, batches, steps)
+            return super().make(arrays, batches, steps)
         dense, losses = np.empty((batches.size * sparse, x.shape[1]), x.dtype), []
         for rows in dealt:
             batch = x[rows].toarray(out=dense[: len(rows)]) if sparse else x[rows]
@@ -79,17 +83,27 @@ class FetchingStep(Step):
         return np.array(losses)
 
 
+class Fetching(Team):
+    def step(self, *arguments: Any) -> Step:
+        return FetchingStep(*arguments)
+
+
+class EstimatorSteps(Compiled):
+    def __init__(self, trainer: EstimatorTrainer) -> None:
+        super().__init__(trainer, Fetching())
+        self.setup = trainer.model, trainer.goal, trainer.optimizer
+
+    def watch(self) -> ag.Snapshot:
+        """The estimator replaces its parts whole. Only an activation can change unannounced."""
+        return watch_activations(self.trainer.model)
+
+
 class EstimatorTrainer(Trainer):
     """It takes data that the estimator has checked, and has one graph for any alpha, even 0."""
 
-    __slots__ = (
-        "_gathers",
-        "_monitor",
-        "_setup",
-    )  # no part of what the trainer is
-    _step_class = FetchingStep
+    __slots__ = ("steps",)  # compiled code is no part of what is copied or saved
+    steps: EstimatorSteps
     batches: Reshuffled
-    _setup: tuple[Module, Objective, Optimizer]
 
     def __init__(self, model: Module, goal: Objective, optimizer: Optimizer) -> None:
         super().__init__(model, goal.loss, optimizer, seed=0)
@@ -106,44 +120,25 @@ class EstimatorTrainer(Trainer):
         monitor: Monitor,
     ) -> None:
         """Make epochs, until `monitor` calls one the last."""
-        seen, losses = len(self.history.loss), self.history.loss
-
-        def report(*_: Any) -> bool:
-            nonlocal seen
-            self.batches.end_epochs()
-            while seen < len(losses) and not monitor.stopped:
-                seen += 1
-                monitor.end_epoch(losses[seen - 1])
-            return monitor.stopped
-
-        self.batches.restart(random, len(data.y))
+        setup, batches = (self.model, self.goal, self.optimizer), self.batches
+        if not hasattr(self, "steps") or self.steps.setup != setup:
+            self.steps = EstimatorSteps(self)
         # A graph that gathers its batches is planned anew for each number of rows in the data.
-        self._gathers = epochs > 1 and not scipy.sparse.issparse(data.x)
-        self._monitor, (x, y, weights) = monitor, data
-        options: dict[str, Any] = {"progress": False, "callback": report}
-        try:
-            self.fit(x, y, epochs, batch_size, shuffle, sample_weights=weights, **options)
-        except KeyboardInterrupt:
-            report()  # the epochs that have changed the weights already
-            raise
-        finally:
-            del self._monitor  # it holds the validation set
+        gathers = epochs > 1 and not scipy.sparse.issparse(data.x)
 
-    def _refresh(self) -> None:
-        setup = self.model, self.goal, self.optimizer
-        if setup != getattr(self, "_setup", None):
-            self._setup, self._compiled = setup, Compiled()
-        super()._refresh()
+        def step(data: Data, gather: bool) -> Step:
+            self.steps.refresh()
+            return self.steps.step(data, gather and gathers)
 
-    def _watch(self) -> ag.Snapshot:
-        """The estimator replaces its parts whole. Only an activation can change unannounced."""
-        return watch_activations(self.model)
-
-    def _epochs_at_once(self, watched: bool) -> int:
-        return self._monitor.epochs_ahead()
-
-    def _step(self, data: Data, gather: bool) -> Step:
-        return super()._step(data, gather and self._gathers)
+        batches.restart(random, len(data.y))
+        batches.arrange(len(data.y), batch_size, bool(shuffle))
+        count, bar = epochs * batches.per_epoch, Progress(False, None)
+        with signals.Deferring():
+            for means in array_epochs(step, batches, data, count, monitor.epochs_ahead, bar):
+                batches.end_epochs()
+                monitor.end_epochs(means)
+                if monitor.stopped:
+                    return
 
     def objective(
         self, x: ag.Node, y: ag.Node, weights: ag.Node | None = None
@@ -152,9 +147,6 @@ class EstimatorTrainer(Trainer):
         strength = ag.cast(self.alpha, loss.dtype) / 2 * per_row(y, weights, loss.dtype)
         return self.goal.penalised(loss, strength * l2_penalty(self.model))
 
-    def updates(self, objective: ag.Node) -> Updates:
-        updates = super().updates(objective)
-        return updates | {x: vanished(updates[x]) for x in updates if x.trainable}
-
-    def _training_data(self, x: Any, y: Any, weights: Any, class_weights: Any) -> Data:
-        return Data(x, y, weights)
+    def apply_gradients(self, gradients: Gradients) -> Updates:
+        updates = super().apply_gradients(gradients)
+        return updates | {variable: vanished(updates[variable]) for variable in gradients}

@@ -129,7 +129,8 @@ class Module(Holder):
         x = ag.placeholder((None, *row_shape), self.dtype or "float64", "x")
         build = functools.partial(self, x, training=False)
         output = snapshot.trace(build) if has_users_code(self) else build()
-        return ag.function([x], kinds.as_probabilities(output) if probabilities else output)
+        output = kinds.as_probabilities(output) if probabilities else output
+        return ag.function([x], ag.without_updates(output, draws=True))
 
     def __setattr__(self, name: str, value: Any) -> None:
         is_array = isinstance(value, np.ndarray | np.number | list | float | int)

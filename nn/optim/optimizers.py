@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,11 +15,14 @@ from nn.outputs.teaching import teach_by_gradients
 from nn.support import checks
 
 Rate: TypeAlias = float | Schedule | Callable[[ag.Node], ag.Node]
+Gradients: TypeAlias = dict[ag.Variable, ag.Node]
 Updates: TypeAlias = dict[ag.Variable, ag.Node]
+#: A variable's next value, and its next state by name.
+Next: TypeAlias = tuple[ag.Node, dict[str, ag.Node]]
 
 
 class Optimizer:
-    """What optimisers share. A subclass defines `step`.
+    """What optimisers share. A subclass defines `next_values`, and `initial_state` if it has any.
 
     Gradients are limited first: each entry to `clip_value`, then their joint norm to `clip_norm`.
     Then `weight_decay` times the variable is added.
@@ -58,11 +62,12 @@ class Optimizer:
 
     def minimize(self, loss: ag.Node, wrt: Any = None) -> Updates:
         """One step's updates, for `wrt` or else for every trainable variable that `loss` uses."""
-        variables = trainable_variables(loss) if wrt is None else ag.trees.leaves(wrt)
+        _, trained, state = roles(loss)
+        variables = trained if wrt is None else ag.trees.leaves(wrt)
         for variable in variables:
             if not isinstance(variable, ag.Variable):
                 raise TypeError(f"only variables can be optimised, not {variable!r:.200}")
-        return self.apply(dict(zip(variables, ag.gradients(loss, variables), strict=True)))
+        return state | self.apply(gradients_of(loss, variables))
 
     def apply(self, gradients: Mapping[ag.Variable, ag.Node]) -> Updates:
         """One step's updates, given a gradient node for each variable."""
@@ -72,7 +77,7 @@ class Optimizer:
             if gradient.shape != variable.shape:
                 raise ag.ShapeError(f"the gradient {gradient} does not fit {variable}")
         teach_by_gradients(list(gradients.values()), gradients)
-        with ag.scope(type(self).__name__):
+        with ag.scope(type(self).__name__), ag.collector_paused():
             updates = self._updates(self._clipped(gradients))
             if self.weight_decay:
                 updates |= {variable: vanished(updates[variable]) for variable in gradients}
@@ -82,17 +87,31 @@ class Optimizer:
                 updates[self.rate] = flushed(rate, np.float32)
         return updates
 
+    def initial_state(self, variable: ag.Variable) -> dict[str, Any]:
+        """What is kept for each entry of `variable`, by name, with the value that it starts at."""
+        return {}
+
+    def next_values(self, value: ag.Node, gradient: ag.Node, rate: Any, state: Any) -> Next:
+        """The arithmetic of one step, on nodes. It makes and changes no variable."""
+        raise NotImplementedError(f"{type(self).__name__} must define step or next_values")
+
     def step(self, variable: ag.Variable, gradient: ag.Node, rate: ag.Node) -> Updates:
         """The next values of `variable` and of its slots. `rate` has the variable's dtype."""
-        raise NotImplementedError(f"{type(self).__name__} must define step")
+        return self._stepped(variable, gradient, rate)
 
-    def slot(self, variable: ag.Variable, name: str) -> ag.Variable:
-        """State in the shape of `variable`, which starts at zero."""
+    def slot(self, variable: ag.Variable, name: str, start: Any = 0) -> ag.Variable:
+        """State in the shape of `variable`."""
         slots = self.state.setdefault(variable, {})
         if name not in slots:
-            zeros = np.zeros(variable.storage.shape, variable.dtype)
-            slots[name] = ag.variable(zeros, name=name, trainable=False)
+            first = np.full(variable.storage.shape, start, variable.dtype)
+            slots[name] = ag.variable(first, name=name, trainable=False)
         return slots[name]
+
+    def _stepped(self, variable: ag.Variable, gradient: ag.Node, rate: Any) -> Updates:
+        starts = self.initial_state(variable)
+        slots = {name: self.slot(variable, name, start) for name, start in starts.items()}
+        value, state = self.next_values(variable, gradient, rate, slots)
+        return {variable: value} | {slots[name]: node for name, node in state.items()}
 
     def _updates(self, gradients: Updates) -> Updates:
         updates: Updates = {}
@@ -117,19 +136,30 @@ class Optimizer:
         return clipped
 
 
-def trainable_variables(loss: ag.Node) -> list[ag.Variable]:
-    """The trainable variables that `loss` uses."""
+class Roles(NamedTuple):
+    used: list[ag.Variable]
+    trained: list[ag.Variable]
+    state: Updates  # the next values that `ag.updating` has declared
+
+
+def roles(loss: Any) -> Roles:
+    """The variables that `loss` uses, and which of them a step trains or updates."""
     order = ag.topological_order(loss)
-    return [node for node in order if isinstance(node, ag.Variable) and node.trainable]
+    used = [node for node in order if isinstance(node, ag.Variable)]
+    state = {x: to for x, to in ag.state_updates(order).items() if type(x) is not ag.RandomState}
+    return Roles(used, [x for x in used if x.trainable and x not in state], state)
 
 
-def unpacked(vector: Any, variables: Sequence[ag.Variable]) -> dict[ag.Variable, Any]:
-    """Each variable's part of `vector`, an array or a node in which they lie end to end."""
-    ends = itertools.accumulate([variable.storage.size for variable in variables], initial=0)
-    return {
-        variable: vector[start:stop].reshape(variable.storage.shape)
-        for variable, (start, stop) in zip(variables, itertools.pairwise(ends), strict=True)
-    }
+def gradients_of(loss: ag.Node, variables: list[ag.Variable] | None = None) -> Gradients:
+    variables = roles(loss).trained if variables is None else variables
+    return dict(zip(variables, ag.gradients(loss, variables), strict=True))
+
+
+def unpacked(vector: Any, nodes: Sequence[Any]) -> dict[Any, Any]:
+    """Each node's part of `vector`, an array or a node in which they lie end to end."""
+    ends = itertools.accumulate([math.prod(node.shape) for node in nodes], initial=0)
+    spans = zip(nodes, itertools.pairwise(ends), strict=True)
+    return {node: vector[start:stop].reshape(node.shape) for node, (start, stop) in spans}
 
 
 def flushed(x: ag.Node, dtype: Any = None) -> ag.Node:
@@ -158,14 +188,16 @@ class SGD(Optimizer):
         if nesterov and not momentum:
             raise ValueError("nesterov needs a momentum above 0")
 
-    def step(self, variable: ag.Variable, gradient: ag.Node, rate: ag.Node) -> Updates:
+    def initial_state(self, variable: ag.Variable) -> dict[str, Any]:
+        return {"velocity": 0} if self.momentum else {}
+
+    def next_values(self, value: ag.Node, gradient: ag.Node, rate: Any, state: Any) -> Next:
         descent = rate * gradient
         if not self.momentum:
-            return {variable: variable - descent}
-        last = self.slot(variable, "velocity")
-        velocity = flushed(self.momentum * last - descent)
+            return value - descent, {}
+        velocity = flushed(self.momentum * state["velocity"] - descent)
         change = self.momentum * velocity - descent if self.nesterov else velocity
-        return {variable: variable + change, last: velocity}
+        return value + change, {"velocity": velocity}
 
 
 class Adagrad(Optimizer):
@@ -175,10 +207,12 @@ class Adagrad(Optimizer):
         super().__init__(lr, **options)
         self.eps = checks.positive(eps, "eps")
 
-    def step(self, variable: ag.Variable, gradient: ag.Node, rate: ag.Node) -> Updates:
-        slot = self.slot(variable, "square")
-        square = flushed(slot + gradient * gradient)
-        return {variable: variable - rate * gradient / (ag.sqrt(square) + self.eps), slot: square}
+    def initial_state(self, variable: ag.Variable) -> dict[str, Any]:
+        return {"square": 0}
+
+    def next_values(self, value: ag.Node, gradient: ag.Node, rate: Any, state: Any) -> Next:
+        square = flushed(state["square"] + gradient * gradient)
+        return value - rate * gradient / (ag.sqrt(square) + self.eps), {"square": square}
 
 
 class RMSProp(Optimizer):
@@ -196,14 +230,15 @@ class RMSProp(Optimizer):
         self.alpha, self.eps = checks.number(alpha, "alpha", below=1), checks.positive(eps, "eps")
         self.momentum = checks.number(momentum, "momentum", below=1)
 
-    def step(self, variable: ag.Variable, gradient: ag.Node, rate: ag.Node) -> Updates:
-        slot = self.slot(variable, "square")
-        updates = {slot: _blend(slot, gradient * gradient, self.alpha)}
-        direction = gradient / (ag.sqrt(updates[slot]) + self.eps)
+    def initial_state(self, variable: ag.Variable) -> dict[str, Any]:
+        return {"square": 0, "direction": 0} if self.momentum else {"square": 0}
+
+    def next_values(self, value: ag.Node, gradient: ag.Node, rate: Any, state: Any) -> Next:
+        new = {"square": _blend(state["square"], gradient * gradient, self.alpha)}
+        direction = gradient / (ag.sqrt(new["square"]) + self.eps)
         if self.momentum:
-            last = self.slot(variable, "direction")
-            direction = updates[last] = flushed(self.momentum * last + direction)
-        return {variable: variable - rate * direction, **updates}
+            direction = new["direction"] = flushed(self.momentum * state["direction"] + direction)
+        return value - rate * direction, new
 
 
 class Adadelta(Optimizer):
@@ -213,15 +248,14 @@ class Adadelta(Optimizer):
         super().__init__(lr, **options)
         self.rho, self.eps = checks.number(rho, "rho", below=1), checks.positive(eps, "eps")
 
-    def step(self, variable: ag.Variable, gradient: ag.Node, rate: ag.Node) -> Updates:
-        slot, steps = self.slot(variable, "square"), self.slot(variable, "step_square")
-        square = _blend(slot, gradient * gradient, self.rho)
-        change = gradient * ag.sqrt((steps + self.eps) / (square + self.eps))
-        return {
-            variable: variable - rate * change,
-            slot: square,
-            steps: _blend(steps, change * change, self.rho),
-        }
+    def initial_state(self, variable: ag.Variable) -> dict[str, Any]:
+        return {"square": 0, "step_square": 0}
+
+    def next_values(self, value: ag.Node, gradient: ag.Node, rate: Any, state: Any) -> Next:
+        square = _blend(state["square"], gradient * gradient, self.rho)
+        change = gradient * ag.sqrt((state["step_square"] + self.eps) / (square + self.eps))
+        step_square = _blend(state["step_square"], change * change, self.rho)
+        return value - rate * change, {"square": square, "step_square": step_square}
 
 
 class Adam(Optimizer):
@@ -238,23 +272,28 @@ class Adam(Optimizer):
         first, second = (checks.number(beta, "each of betas", below=1) for beta in betas)
         self.betas, self.eps = (first, second), checks.positive(eps, "eps")
 
+    def initial_state(self, variable: ag.Variable) -> dict[str, Any]:
+        return {"mean": 0, "square": 0}
+
+    def next_values(self, value: ag.Node, gradient: ag.Node, rate: Any, state: Any) -> Next:
+        """`rate` is the pair that `corrected` gives."""
+        rate, eps = rate
+        mean = _blend(state["mean"], gradient, self.betas[0])
+        square = _blend(state["square"], gradient * gradient, self.betas[1])
+        return value - rate * mean / (ag.sqrt(square) + eps), {"mean": mean, "square": square}
+
     def _updates(self, gradients: Updates) -> Updates:
         updates: Updates = {}
         corrected = {}
         for ages, places in self._ages(gradients).items():
             stepping = np.isin(np.arange(len(ages)), [*places.values()])
             updates[ages] = ages + (1 if stepping.all() else stepping)
-            factors = self._corrected(ag.cast(ag.maximum(updates[ages], 1), "float64"))
+            factors = self.corrected(ag.cast(ag.maximum(updates[ages], 1), "float64"))
             for variable, place in places.items():
                 corrected[variable] = [ag.cast(each, variable.dtype)[place] for each in factors]
         for variable, gradient in gradients.items():
-            rate, eps = corrected[variable]
             gradient = self._decayed(variable, gradient)
-            mean, square = self.slot(variable, "mean"), self.slot(variable, "square")
-            updates[mean] = _blend(mean, gradient, self.betas[0])
-            updates[square] = _blend(square, gradient * gradient, self.betas[1])
-            change = rate * updates[mean] / (ag.sqrt(updates[square]) + eps)
-            updates[variable] = self._shrunk(variable) - change
+            updates |= self._stepped(variable, gradient, corrected[variable])
         return updates
 
     def _ages(
@@ -267,9 +306,7 @@ class Adam(Optimizer):
         """
         slots = {variable: self.state.setdefault(variable, {}) for variable in variables}
         joining = [own for own in slots.values() if "ages" not in own]
-        # A saved file may give an age as a scalar.
-        start = [own.pop("age").storage if "age" in own else 0 for own in joining]
-        ages = ag.variable(start, "int64", "ages", trainable=False)
+        ages = ag.variable([0] * len(joining), "int64", "ages", trainable=False)
         for place, own in enumerate(joining):
             own["ages"], own["place"] = ages, ag.variable(place, "int64", trainable=False)
         groups: dict[ag.Variable, dict[ag.Variable, int]] = {}
@@ -277,16 +314,13 @@ class Adam(Optimizer):
             groups.setdefault(own["ages"], {})[variable] = int(own["place"].storage)
         return groups
 
-    def _corrected(self, age: ag.Node) -> tuple[ag.Node, ag.Node]:
+    def corrected(self, age: ag.Node) -> tuple[ag.Node, ag.Node]:
         """The rate and eps with both corrections folded in, so that no entry pays for them."""
         # exp(-60) is lost against 1 already, and stopping there keeps subnormal numbers out.
         logs = [float(np.log(max(beta, 1e-300))) for beta in self.betas]
         first, second = (-ag.expm1(ag.maximum(age * log, -60)) for log in logs)
         root = ag.sqrt(second)
         return self.rate * root / first, self.eps * root
-
-    def _shrunk(self, variable: ag.Variable) -> ag.Node:
-        return variable
 
 
 class AdamW(Adam):
@@ -305,5 +339,6 @@ class AdamW(Adam):
     def _decayed(self, variable: ag.Variable, gradient: ag.Node) -> ag.Node:
         return gradient
 
-    def _shrunk(self, variable: ag.Variable) -> ag.Node:
-        return variable * ag.cast(1 - self.rate * self.weight_decay, variable.dtype)
+    def next_values(self, value: ag.Node, gradient: ag.Node, rate: Any, state: Any) -> Next:
+        shrunk = value * ag.cast(1 - self.rate * self.weight_decay, value.dtype)
+        return super().next_values(shrunk, gradient, rate, state)

@@ -1,33 +1,54 @@
-"""A trainer's compiled functions, kept for as long as tracing again would give the same."""
+"""Builds a trainer's steps and scorers, and keeps them while tracing again would give the same."""
 
 from __future__ import annotations
 
+import contextlib
 import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 import autograd as ag
-from nn.layers.parts import has_users_code
-from nn.training.scoring import Scorer
+from nn.data.rows import Data
+from nn.layers.basic import Dropout
+from nn.layers.parts import has_users_code, parts
+from nn.optim.optimizers import roles
+from nn.outputs import teaching
+from nn.training.mpi.team import Team
+from nn.training.scoring import Loss, Scorer, placeholders
 from nn.training.steps import Step
 
-#: Takes a snapshot of all that a trainer's graphs are built from.
-Watch = Callable[[], ag.Snapshot]
+if TYPE_CHECKING:
+    from nn.training.trainer import Trainer
+
+#: The methods of a trainer that build its step.
+_STEP_METHODS = ["objective", "updates", "compute_gradients", "reduce_gradients", "apply_gradients"]
+_SCORER_BYTES = 2**20  # a guess: its graphs, and whatever its metrics hold
 
 
 class Compiled:
-    def __init__(self) -> None:
-        self.steps: dict[Any, Step] = {}
+    def __init__(self, trainer: Trainer, team: Team) -> None:
+        self.trainer, self.team = trainer, team
+        self._forget()
+
+    def _forget(self) -> None:
+        self._steps: dict[Any, Step] = {}
         #: Each with a snapshot of its metrics, which are no part of the trainer.
-        self.scorers: dict[Any, tuple[Scorer, ag.Snapshot | None]] = {}
-        #: What the steps read, the loss's own variables too. Any of them may be frozen or thawed.
-        self.variables: dict[ag.Variable, None] = {}
+        self._scorers: ag.Kept[Any, tuple[Scorer, ag.Snapshot]] = ag.Kept()
+        #: What the steps read, the loss's own variables too, and whether it is declared state.
+        self.variables: dict[ag.Variable, bool] = {}
         self._snapshot: ag.Snapshot | None = None
         self._settled = False
         self._values = ag.Snapshot()  # only of the variables whose values the builds have read
 
-    def holds(self) -> bool:
-        return self._is_as_left() and self._values.holds()
+    def watch(self) -> ag.Snapshot:
+        """All that the graphs are built from."""
+        names, records = [*_STEP_METHODS, "streams"], ["history", "batches", "stopping"]
+        return ag.Snapshot(self.trainer, *self._code(), names=names, records=records)
+
+    def refresh(self) -> None:
+        """Drop the compiled code if what it was traced from has changed."""
+        if not (self._is_as_left() and self._values.holds()):
+            self._forget()
 
     def _is_as_left(self) -> bool:
         return self._settled and self._snapshot is not None and self._snapshot.holds()
@@ -37,16 +58,100 @@ class Compiled:
         if self._is_as_left():  # an earlier change must not pass for one of those
             self._settled = False
 
-    def settle(self, watch: Watch) -> None:
+    def settle(self) -> None:
         """Take things as the builds have left them. Call it before anything else can change."""
         if not self._settled:
             if self._snapshot is None or not self._snapshot.holds():
-                self._snapshot = watch()
+                self._snapshot = self.watch()
             self._settled = True
 
-    def tracer(self, code: Any, watch: Watch) -> Callable[[Callable[[], Any]], Any]:
+    def learned(self) -> list[ag.Variable]:
+        """The model's parameters, and whatever else the steps train or update."""
+        others = [x for x, is_state in self.variables.items() if is_state or x.trainable]
+        return [*dict.fromkeys([*self.trainer.model.parameters().values(), *others])]
+
+    def step(self, data: Data, gather: bool) -> Step:
+        """The step for data like this. With `gather`, a batch is only some of its rows."""
+        step = self._steps.get(self._step_key(data, gather))
+        if step is None:
+            self.begin_building()
+            with _sparing_seeds(self.trainer):
+                step = self._build_step(data, gather)
+            self._steps[self._step_key(data, gather)] = step
+        self.settle()
+        return step
+
+    def _step_key(self, data: Data, gather: bool) -> Any:
+        trainable = tuple([variable.trainable for variable in self.variables])
+        penalties = tuple([bool(strength.storage) for strength in self.trainer.strengths.values()])
+        return data.signature, gather, trainable, penalties
+
+    def _build_step(self, data: Data, gather: bool) -> Step:
+        trainer, inputs = self.trainer, placeholders(data)
+        rows = ag.placeholder((None,), "int64", "rows") if gather else None
+        batch = [whole if rows is None else whole[rows] for whole in inputs]
+        trace = self._tracer([type(trainer), *self._code()], self.watch)
+        traced = trace(lambda: trainer.objective(*batch))
+        used, trained, state = roles(traced)
+        objective, loss = self.team.sharing(_on_own_streams(trainer, traced, used), trained)
+        if objective is not traced[0] or loss is not traced[1]:
+            used, _, state = roles([objective, loss])
+        self.variables |= {variable: variable in state for variable in used}
+        with teaching.taught_by(traced[0], trained):
+            updates = dict(trace(lambda: trainer.updates(objective)))
+        for variable, value in state.items():
+            if updates.get(variable, value) is value:
+                updates[variable] = self.team.mean(value)
+        return self.team.step(inputs, rows, loss, updates, trainer.optimizer.steps)
+
+    def scorer(self, data: Data, metrics: Mapping[str, Loss], retraining: bool = False) -> Scorer:
+        """What computes the loss and `metrics` for data like this."""
+        model, loss = self.trainer.model, self.trainer.loss
+        named = tuple([(name, id(metric)) for name, metric in metrics.items()])
+        key = data.signature, named, retraining or model.trained_kind
+        if (kept := self._scorers.get(key)) is None or not kept[1].holds():
+            self.begin_building()
+            code = [model, loss, *metrics.values()]
+            trace = self._tracer(code, lambda: ag.Snapshot(*code))
+            scorer = Scorer(model, {"loss": loss, **metrics}, data, retraining, trace)
+            kept = scorer, ag.Snapshot(*metrics.values())
+            self._scorers.put(key, kept, _SCORER_BYTES)
+        return kept[0]
+
+    def _code(self) -> list[Any]:
+        """What the build of a step calls."""
+        trainer, optimizer = self.trainer, self.trainer.optimizer
+        schedule = getattr(optimizer.schedule, "function", optimizer.schedule)
+        methods = [getattr(trainer, name) for name in _STEP_METHODS]
+        return [trainer.model, trainer.loss, *methods, optimizer, schedule]
+
+    def _tracer(self, code: Any, watch: Callable[[], ag.Snapshot]) -> Callable[[Any], Any]:
         """What runs a build that calls `code`. The user's may draw numbers, or read variables."""
         if not has_users_code(code):
             return operator.call
         trace = watch().trace
         return lambda build: self._values.trace(lambda: trace(build))
+
+
+def _on_own_streams(trainer: Trainer, nodes: Any, used: list[ag.Variable]) -> Any:
+    """The graph on the trainer's random streams, which outlast rebuilding and saving.
+
+    Each trace makes new streams, and only their order tells which of the old ones they stand for.
+    """
+    found = [variable for variable in used if isinstance(variable, ag.RandomState)]
+    kept = dict(zip(found, trainer.streams, strict=False))
+    trainer.streams += found[len(kept) :]
+    return ag.substitute(nodes, kept) if kept else nodes
+
+
+@contextlib.contextmanager
+def _sparing_seeds(trainer: Trainer) -> Iterator[None]:
+    """Give dropout layers their seeds back, unless the trainer has kept streams from them."""
+    layers = [part for _, part in parts(trainer.model) if isinstance(part, Dropout) and part.rate]
+    states, streams = [layer.rng.bit_generator.state for layer in layers], len(trainer.streams)
+    try:
+        yield
+    finally:
+        if len(trainer.streams) == streams:
+            for layer, state in zip(layers, states, strict=True):
+                layer.rng.bit_generator.state = state

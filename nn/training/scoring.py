@@ -95,7 +95,8 @@ class Scorer:
         output: ag.Node = fed
         self._predict: Callable[[ag.Array], ag.Array] = model.predict
         if logits is not None:  # a probability that has rounded to 0 would have an infinite loss
-            self._predict, output = ag.function([x], logits), kinds.FROM_LOGITS[kind](fed)
+            self._predict = ag.function([x], ag.without_updates(logits, draws=True))
+            output = kinds.FROM_LOGITS[kind](fed)
         elif certain:
             kinds.note_maker(fed, self, given=kind)
         loss = trace(lambda: apply_loss(scores["loss"], output, *targets))
@@ -107,7 +108,7 @@ class Scorer:
         nodes = {"loss": loss} | trace(
             lambda: {name: apply_loss(score, output, *targets) for name, score in metrics.items()}
         )
-        self._function = ag.function([fed, *targets], nodes)
+        self._function = ag.function([fed, *targets], ag.without_updates(nodes, draws=True))
         self._checks = ag.function(targets[:1], _checks_of(targets[0], nodes), backend="numpy")
 
     def outputs(self, x: Rows) -> ag.Array:

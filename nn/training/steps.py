@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -31,13 +31,15 @@ class Step:
 
     def __init__(
         self,
-        function: ag.Function,
+        inputs: list[ag.Placeholder],
         rows: ag.Placeholder | None,
-        state: list[ag.Variable],
+        loss: Any,
+        updates: dict[ag.Variable, ag.Node],
         counter: ag.Variable,
     ) -> None:
-        self.function, self._rows, self._counter = function, rows, counter
-        self._state = [variable.storage for variable in state]
+        self.function = ag.function(inputs if rows is None else [*inputs, rows], loss, updates)
+        self.rows, self._counter = rows, counter
+        self._state = [variable.storage for variable in self.function.changes]
         # Kept between stretches: fresh memory would cost more than the copy into it.
         self._before = [np.empty_like(array) for array in self._state]
         self._floats = [array for array in self._state if array.dtype.kind == "f"]
@@ -47,14 +49,16 @@ class Step:
         """How many steps the next stretch should have, judging by those before."""
         if batch_size != self._batch_size:
             self._batch_size, self._pace = batch_size, 1
-        return min(self._pace, max(1, _STRETCH_ROWS // (1 if self._rows is None else batch_size)))
+        return min(self._pace, max(1, _STRETCH_ROWS // (1 if self.rows is None else batch_size)))
 
     def run(self, data: Data, batches: Batches, steps: int) -> ag.Array:
         """Make a stretch of steps, and return the loss of each."""
         started = time.perf_counter()
         losses = self._attempt(data, batches, steps)
         if losses is None:
-            self._approach_failure(lambda count: self._attempt(data, batches, count), steps)
+            while steps > 1:  # make the steps before the first that fails: steps repeat exactly
+                half = steps // 2
+                steps = half if self._attempt(data, batches, half) is None else steps - half
             raise DivergenceError(
                 f"training diverged at step {self._counter.value + 1}: the loss or the weights "
                 "became NaN or infinite. The model keeps its last finite weights. Try a lower "
@@ -64,19 +68,12 @@ class Step:
         self._pace = max(1, min(fitting, max(self._pace, 64 * steps)))
         return losses
 
-    @staticmethod
-    def _approach_failure(attempt: Callable[[int], ag.Array | None], steps: int) -> None:
-        """Make the steps before the first that fails, by bisection: steps repeat exactly."""
-        while steps > 1:
-            half = steps // 2
-            steps = half if attempt(half) is None else steps - half
-
     def _attempt(self, data: Data, batches: Batches, steps: int) -> ag.Array | None:
         """The losses of the next steps. If any is not finite, or on an exception, undo them all."""
         place, finite = batches.place, False
         _copy(self._state, self._before)
         try:
-            losses = self._scan(data.arrays, batches, steps)
+            losses = self.make(data.arrays, batches, steps)
             signals.hold(ctrl_c=True)  # from here the steps may stand, and must then be recorded
             finite = all(map(_is_finite, (losses, *self._floats)))
         finally:
@@ -86,13 +83,14 @@ class Step:
                 _copy(self._before, self._state)
         return losses if finite else None
 
-    def _scan(self, arrays: tuple[Rows, ...], batches: Batches, steps: int) -> ag.Array:
+    def make(self, arrays: tuple[Rows, ...], batches: Batches, steps: int) -> ag.Array:
+        """Make the steps, unchecked."""
         # Setting up a scan costs as much as ten calls, so a lone step is simply called.
         call, scan = self.function, self.function.scan
-        if self._rows is None:
+        if self.rows is None:
             return np.asarray(scan(*arrays, steps=steps) if steps > 1 else [call(*arrays)])
         losses = [
-            scan(*fed, rows, over=[self._rows]) if len(rows) > 1 else [call(*fed, rows[0])]
+            scan(*fed, rows, over=[self.rows]) if len(rows) > 1 else [call(*fed, rows[0])]
             for dealt in batches.take(steps)
             for fed, rows in staged(arrays, dealt)
         ]

@@ -55,6 +55,7 @@ class Stopping:
         self.subject = subject
         settings = ("target_loss", "patience", "min_improvement", "subject")
         if unfinished and all(getattr(unfinished, x) == getattr(self, x) for x in settings):
+            unfinished.earlier_weights = None
             return unfinished
         return self
 
@@ -68,25 +69,23 @@ class Stopping:
         """For epochs of one step, whose training loss is that of the weights before the step."""
         self.earlier_weights = None if self.patience is None else _values(learned)
 
-    def note_epoch(self, history: History, validated: bool, learned: Learned) -> None:
-        """Take note of the latest epoch in the trainer's history, and of the rule that it meets."""
+    def note_epoch(self, own: History, whole: History, learned: Learned) -> None:
+        """Judge the latest epoch, which is in the fit's `own` history and the trainer's `whole`."""
         if self.patience is not None:
-            loss = (history.validation_loss if validated else history.loss)[-1]
+            loss = (own.validation_loss or own.loss)[-1]
             if loss < self.best_loss:
-                self.best_loss, self.best_epoch = loss, len(history.loss) - 1
+                self.best_loss, self.best_epoch = loss, len(whole.loss) - 1
                 self.best_weights = self.earlier_weights or _values(learned)
             if self.earlier_weights:
                 self.earlier_weights = _values(learned)
             self.waited += 1
             if loss < self.loss_to_beat:
                 self.loss_to_beat, self.waited = loss - self.min_improvement, 0
-        if self.target_loss is not None and history.loss[-1] < self.target_loss:
+        if self.target_loss is not None and own.loss[-1] < self.target_loss:
             self.met = "target_loss"
         elif self.waited == self.patience:
             self.met = "patience"
-
-    def mark_best(self, own: History, whole: History) -> None:
-        """Number the best epoch in a fit's `own` history, if it is there, and in the `whole`."""
+        own.stopped = self.met
         if self.best_epoch is not None:
             place = self.best_epoch - (len(whole.loss) - len(own.loss))
             own.best_epoch, whole.best_epoch = place if place >= 0 else None, self.best_epoch

@@ -42,7 +42,7 @@ def test_vmap_takes_only_an_update_that_all_examples_share():
 def test_looking_at_a_graph_moves_nothing():
     total, w = ag.variable(0.0, trainable=False), ag.variable([1.0, 2.0])
     loss = adding_to(total)(w) + ag.normal(seed=0)
-    assert ag.check_gradients(loss, [w]) and ag.find_nan(loss) is None
+    assert ag.check_gradients(loss) and ag.find_nan(loss) is None
     still, drawing = ag.without_updates(loss), ag.without_updates(loss, draws=True)
     assert ag.evaluate(still) == ag.evaluate(still) == ag.evaluate(drawing) != ag.evaluate(drawing)
     assert total.value == 0

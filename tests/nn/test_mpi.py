@@ -44,6 +44,11 @@ def test_three_ranks(tmp_path, program):
     assert_finishes(tmp_path, program, ranks=3)
 
 
+@pytest.mark.parametrize("program", ["own_steps", "patience_resumes"])
+def test_two_ranks(tmp_path, program):
+    assert_finishes(tmp_path, program)
+
+
 def test_a_failing_rank_ends_all_and_the_checkpoint_resumes(tmp_path):
     result = run_ranks(tmp_path, "crash")
     assert result.returncode
@@ -63,6 +68,8 @@ def test_a_failing_rank_ends_all_and_the_checkpoint_resumes(tmp_path):
         ("columns", "the ranks must agree on the columns"),
         ("validation", "the ranks must agree on having validation weights"),
         ("grow", "grow needs one process"),
+        ("unreduced", "depends on one rank's rows"),
+        ("twice", "cannot be reduced again"),
         ("standardize", "different training graphs"),
     ],
 )

@@ -145,6 +145,94 @@ def rank_zero_alone_reports_and_saves():
     nn.save({"trainer": learner}, f"saved-by-{WORLD.rank}")
 
 
+class Whole(nn.Trainer):
+    """It asks for no reduction, and reads the objective's value."""
+
+    def updates(self, objective):
+        variables = [*self.model.parameters().values()]
+        pairs = zip(variables, ag.gradients(objective, variables), strict=True)
+        return self.optimizer.apply({x: ag.tanh(g) / (1 + objective) for x, g in pairs})
+
+
+class Parts(nn.Trainer):
+    def compute_gradients(self, objective):
+        return {x: 3 * g for x, g in super().compute_gradients(objective).items()}
+
+    def apply_gradients(self, gradients):
+        return super().apply_gradients({x: ag.tanh(g) for x, g in gradients.items()})
+
+
+def overrides_match_one_process():
+    for kind in (Whole, Parts):
+        together, alone, plain = trainer(kind=kind), trainer(None, kind=kind), trainer(None)
+        for learner, rows in [(together, shard()), (alone, slice(60)), (plain, slice(60))]:
+            learner.fit(X[rows], Y[rows], 3, None)
+        assert_allclose(weights(together), weights(alone), rtol=0, atol=1e-12)
+        assert not np.allclose(weights(together), weights(plain))
+
+
+def a_reduction_sees_each_ranks_own_gradient():
+    class Voting(nn.Trainer):
+        def reduce_gradients(self, gradients):
+            return super().reduce_gradients({x: ag.sign(g) for x, g in gradients.items()})
+
+    model = nn.Dense(1, 1, init="zeros", dtype="float64")
+    learner = Voting(model, lambda out, y: -ag.mean(out), nn.SGD(1), communicator=WORLD)
+    x = [[-100.0]] if WORLD.rank else [[1.0]] * 3
+    learner.fit(x, np.zeros(len(x)))
+    assert model.weight.value == 0.75 - 0.25
+
+
+def running_statistics_are_equal_on_all_ranks():
+    class Centre(nn.Module):
+        def __init__(self):
+            self.mean = ag.variable(np.zeros(4), trainable=False)
+            self.count = ag.variable(0, "int64")
+
+        def forward(self, x, training):
+            moved = {self.mean: (self.mean + ag.mean(x, axis=0)) / 2, self.count: self.count + 1}
+            return ag.updating(x - self.mean, moved)
+
+    class Minimising(nn.Trainer):
+        def updates(self, objective):
+            return self.optimizer.minimize(objective)
+
+    for kind in (nn.Trainer, Minimising):
+        centre = Centre()
+        learner = kind(nn.Sequential(centre, nn.Dense(4, 1)), communicator=WORLD)
+        learner.fit(X[shard()], Y[shard()], 2, None, validation=(X, Y))
+        assert_allclose(centre.mean.value, 0.75 * X.mean(axis=0), rtol=1e-13)
+        learner.fit(X[shard(58)], Y[shard(58)], 1, 10)  # most batches have no row of rank 1
+        assert_array_equal(*WORLD.allgather(centre.mean.value))
+        assert centre.count.value == 8
+
+
+def patience_resumes():
+    def save(learner, history):
+        if len(history.loss) == len(expected.loss) - 2:  # after the best epoch
+            nn.save(learner, "waiting")
+
+    options = {"batch_size": 9, "validation": (X[shard(7)], Y[::-1][shard(7)]), "patience": 4}
+    unbroken = trainer(dropout=0.3)
+    expected = unbroken.fit(X[shard()], Y[shard()], **options)
+    trainer(dropout=0.3).fit(X[shard()], Y[shard()], callback=save, **options)
+    WORLD.barrier()
+    resumed = nn.load("waiting")
+    resumed.communicator = WORLD
+    history = resumed.fit(X[shard()], Y[shard()], **options)
+    assert (history.stopped, history.loss) == ("patience", expected.loss[-2:])
+    assert resumed.history.best_epoch == expected.best_epoch
+    assert_array_equal(weights(resumed), weights(unbroken))
+    print("finished")
+
+
+def own_steps():
+    overrides_match_one_process()
+    a_reduction_sees_each_ranks_own_gradient()
+    running_statistics_are_equal_on_all_ranks()
+    print("finished")
+
+
 def training():
     matches_one_process()
     a_tiny_shard_is_missing_from_most_batches()
@@ -184,6 +272,10 @@ def fault(kind):
     if kind == "exit" and odd:
         sys.exit("there is no shard")
     learner = trainer()
+    if kind == "unreduced":
+        learner.updates = lambda objective: {learner.optimizer.rate: objective.inputs[0]}
+    if kind == "twice":
+        learner.apply_gradients = learner.reduce_gradients
     if kind == "between":
         learner.fit(x, y)
         if odd:

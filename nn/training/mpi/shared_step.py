@@ -2,20 +2,40 @@
 
 from __future__ import annotations
 
-import functools
 import hashlib
-import operator
-from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
-from mpi4py import MPI
 
 import autograd as ag
 from nn.data.mapped import Rows, staged
 from nn.data.rows import Batches
-from nn.optim.optimizers import Updates, trainable_variables, unpacked
-from nn.training.mpi.team import Ranks
+from nn.optim.optimizers import Updates, unpacked
 from nn.training.steps import Step
+
+if TYPE_CHECKING:
+    from nn.training.mpi.team import Ranks
+
+
+class Mean(ag.Op):
+    """Marks where a step is cut in two. What comes after gets the mean over the ranks."""
+
+    def expand(self, *inputs: ag.Node) -> ag.Node:
+        return inputs[0]
+
+
+class RequestedMean(Mean):
+    """The trainer's own mark. The plain ones before it are passed over."""
+
+
+class Shared(ag.Op):
+    """A variable whose gradient is marked, for a trainer's `updates` that asks for no mean."""
+
+    def expand(self, *inputs: ag.Node) -> ag.Node:
+        return inputs[0]
+
+    def backward(self, node: ag.Node, grad: ag.Node, index: int) -> ag.Node:
+        return Mean()(grad)
 
 
 class SharedStep(Step):
@@ -26,29 +46,36 @@ class SharedStep(Step):
         team: Ranks,
         inputs: list[ag.Placeholder],
         rows: ag.Placeholder | None,
-        objective: ag.Node,
         loss: ag.Node,
-        updates_for: Callable[[ag.Node], Updates],
+        updates: Updates,
         counter: ag.Variable,
     ) -> None:
+        means = [*_last_means([*updates.values()]), Mean()(loss)]
+        dtype = np.result_type(*[mean.dtype for mean in means])
+        share = ag.placeholder((), dtype, "share")
+        message = ag.concatenate([ag.ravel(ag.cast(x.inputs[0], dtype)) * share for x in means])
+        order = ag.topological_order(message)
+        if any(isinstance(node.op, RequestedMean) for node in order):
+            raise ValueError("a step has one reduction: the result of one cannot be reduced again")
+
         # The ranks keep equal streams, so that one checkpoint serves all, and each draws at its
         # own distance from them. The update moves them on, since it runs even with no local rows.
-        streams = [x for x in ag.topological_order(objective) if isinstance(x, ag.RandomState)]
+        streams = [x for x in order if isinstance(x, ag.RandomState)]
         distance = ag.variable(team.rank << 48, "uint64", trainable=False)
-        objective, loss = ag.substitute([objective, loss], {x: x + distance for x in streams})
-
-        variables = trainable_variables(objective)
-        parts = [*ag.gradients(objective, variables), loss]
-        dtype = np.result_type(*[part.dtype for part in parts])
-        share = ag.placeholder((), dtype, "share")
-        message = ag.concatenate([ag.ravel(ag.cast(part, dtype)) * share for part in parts])
+        message = ag.substitute(message, {x: x + distance for x in streams})
         fed = [share, *inputs] if rows is None else [share, *inputs, rows]
+        message = ag.without_updates(message, draws=True)
         self._gradients = ag.function(fed, message, {x: x for x in streams})
 
         total = ag.placeholder(message.shape, dtype, "gradients")
-        updates = updates_for(_with_gradients(variables, total))
+        received = {
+            mean: part if mean.dtype.kind == "f" else ag.cast(ag.rint(part), mean.dtype)
+            for mean, part in unpacked(total, means).items()
+        }
+        updates = dict(zip(updates, ag.substitute([*updates.values()], received), strict=True))
         updates |= {x: x.advanced() for x in streams}
-        super().__init__(ag.function([total], [], updates), rows, [*updates], counter)
+        super().__init__([total], None, [], updates, counter)
+        self.rows = rows
 
         nodes = ag.topological_order([message, *updates.values()])
         self._shared = [x for x in nodes if isinstance(x, ag.Variable) and x is not distance]
@@ -69,7 +96,7 @@ class SharedStep(Step):
         self._team.follow_leader(self._shared)
         return int(min(paces))
 
-    def _scan(self, arrays: tuple[Rows, ...], batches: Batches, steps: int) -> ag.Array:
+    def make(self, arrays: tuple[Rows, ...], batches: Batches, steps: int) -> ag.Array:
         team, losses = self._team, np.empty(steps)
         for step in range(steps):
             ((places,),) = batches.take(1)
@@ -80,12 +107,12 @@ class SharedStep(Step):
                 message = self._nothing.copy()
             else:
                 fed = arrays
-                if self._rows is not None:
+                if self.rows is not None:
                     ((stages, (rows,)),) = staged(arrays, self._order(batches)[None, start:stop])
                     fed = (*stages, rows)
                 share = np.array((stop - start) / len(places), self._nothing.dtype)
                 message = self._gradients(share, *fed)
-            team.communicator.Allreduce(MPI.IN_PLACE, message)
+            team.communicator.Allreduce(team.mpi.IN_PLACE, message)
             self.function(message)
             losses[step] = message[-1]
         return losses
@@ -115,12 +142,15 @@ class SharedStep(Step):
         return self._shuffled[1]
 
 
-def _with_gradients(variables: list[ag.Variable], gradients: ag.Node) -> ag.Node:
-    """An objective whose gradients are the given ones, which lie end to end."""
-    terms = [
-        ag.sum(x * ag.cast(part, x.dtype)) for x, part in unpacked(gradients, variables).items()
-    ]
-    return functools.reduce(operator.add, terms, ag.constant(0.0, gradients.dtype))
+def _last_means(values: list[ag.Node]) -> list[ag.Node]:
+    """The marks that lie between `values` and this rank's batch."""
+    order = ag.topological_order(values, lambda x: () if isinstance(x.op, Mean) else x.inputs)
+    if any(isinstance(node, ag.Placeholder) for node in order):
+        raise ValueError(
+            "an update depends on one rank's rows, so the ranks would drift apart: pass what it "
+            "needs through the trainer's reduce_gradients"
+        )
+    return [node for node in order if isinstance(node.op, Mean)]
 
 
 def _fingerprint(nodes: list[ag.Node]) -> bytes:

@@ -13,8 +13,10 @@ from typing import Any, TypeVar
 
 import autograd as ag
 from nn.data.rows import Batches
+from nn.layers.module import Module
 from nn.support.extras import needs
-from nn.training.steps import DivergenceError
+from nn.training.mpi.shared_step import Mean, RequestedMean, Shared, SharedStep
+from nn.training.steps import DivergenceError, Step
 
 T = TypeVar("T")
 
@@ -46,8 +48,19 @@ class Team:
                         f"rank {rank} has {theirs[name]}"
                     )
 
-    def follow_leader(self, variables: Iterable[ag.Variable]) -> None:
-        """Give the variables the values that they have on rank 0."""
+    def join(self, model: Module, settings: Mapping[str, Any], streamed: bool) -> None:
+        """Begin a fit, with the same settings and the same weights on all members."""
+
+    def sharing(self, nodes: Any, trained: list[ag.Variable]) -> Any:
+        """The objective and the loss to build a step from, for the `trained` variables."""
+        return nodes
+
+    def mean(self, node: ag.Node) -> ag.Node:
+        """Within a step, the members' mean of `node`, weighted by their rows."""
+        return node
+
+    def step(self, *arguments: Any) -> Step:
+        return Step(*arguments)
 
     def arrange(self, batches: Batches, rows: int, size: int | None, shuffle: bool) -> None:
         """Get `batches` ready for a fit on this member's `rows`. A `size` of None is all rows."""
@@ -57,9 +70,9 @@ class Team:
 class Ranks(Team):
     """Several MPI processes, each with a shard of the rows."""
 
-    def __init__(self, communicator: Any) -> None:
+    def __init__(self, communicator: Any, mpi: Any) -> None:
         super().__init__(communicator)
-        self.rank, self.size = communicator.rank, communicator.size
+        self.rank, self.size, self.mpi = communicator.rank, communicator.size, mpi
         self.shards: list[int] = []  # each rank's number of rows, in the present fit
         self.shuffle = False
 
@@ -89,31 +102,45 @@ class Ranks(Team):
 
     def _wait_for_all(self) -> None:
         """A barrier that raises if a rank will never come. Each rank looks out for the next."""
-        from mpi4py import MPI
-
         sys.stdout.flush()
-        following = (self.rank + 1) % self.size
-        (in_world,) = self.communicator.group.Translate_ranks([following], MPI.COMM_WORLD.group)
+        mpi, following = self.mpi, (self.rank + 1) % self.size
+        (in_world,) = self.communicator.group.Translate_ranks([following], mpi.COMM_WORLD.group)
         arrived, looked = self.communicator.Ibarrier(), time.monotonic()
         while not arrived.Test():
             if time.monotonic() > looked + 0.5 and _names_are_private():
                 looked = time.monotonic()
-                with contextlib.suppress(MPI.Exception):  # no such name: it is only late
-                    MPI.Lookup_name(_FAREWELL.format(in_world))
+                with contextlib.suppress(mpi.Exception):  # no such name: it is only late
+                    mpi.Lookup_name(_FAREWELL.format(in_world))
                     raise RuntimeError(f"rank {following} has exited without joining this fit")
 
     def _share_of_cores(self) -> int:
         """This rank's cores, divided among the ranks of its machine that may use them too."""
-        from mpi4py import MPI
-
         everything = set(range(os.cpu_count() or 1))
         cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else everything
-        machine = self.communicator.Split_type(MPI.COMM_TYPE_SHARED)
+        machine = self.communicator.Split_type(self.mpi.COMM_TYPE_SHARED)
         rivals = sum(not cores.isdisjoint(theirs) for theirs in machine.allgather(cores))
         machine.Free()
         return max(1, len(cores) // int(rivals))
 
+    def join(self, model: Module, settings: Mapping[str, Any], streamed: bool) -> None:
+        if streamed:
+            raise TypeError("with a communicator, fit takes this rank's shard as arrays x and y")
+        parameters = model.parameters().values()
+        self.agree({**settings, "the model's parameters": [(x.shape, x.dtype) for x in parameters]})
+        self.follow_leader(parameters)
+
+    def sharing(self, nodes: Any, trained: list[ag.Variable]) -> Any:
+        objective, loss = ag.substitute(nodes, {x: Shared()(x) for x in trained})
+        return Mean()(objective), loss
+
+    def mean(self, node: ag.Node) -> ag.Node:
+        return RequestedMean()(node)
+
+    def step(self, *arguments: Any) -> Step:
+        return SharedStep(self, *arguments)
+
     def follow_leader(self, variables: Iterable[ag.Variable]) -> None:
+        """Give the variables the values that they have on rank 0."""
         for variable in variables:
             value = variable.storage.copy()  # MPI cannot take its padded rows
             self.communicator.Bcast(value)
@@ -136,7 +163,7 @@ def team_of(communicator: Any) -> Team:
         raise TypeError(
             f"the communicator must be one like MPI.COMM_WORLD, not {communicator!r:.80}"
         )
-    return Ranks(communicator) if communicator.size > 1 else Team(communicator)
+    return Ranks(communicator, MPI) if communicator.size > 1 else Team(communicator)
 
 
 def _names_are_private() -> bool:
