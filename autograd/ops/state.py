@@ -34,6 +34,8 @@ class Updating(Op, built_in="Updating"):
 
 def updating(x: Any, updates: Mapping[Variable, Any]) -> Node:
     """`x`, in a node that gives these variables their next values whenever it is run."""
+    if not isinstance(updates, Mapping):
+        raise TypeError(f"write updates as {{variable: next value}}, not as {updates!r:.200}")
     for variable, value in updates.items():
         if not isinstance(variable, Variable):
             raise TypeError(f"only variables can be updated, not {variable!r:.200}")

@@ -289,8 +289,9 @@ class Adam(Optimizer):
             stepping = np.isin(np.arange(len(ages)), [*places.values()])
             updates[ages] = ages + (1 if stepping.all() else stepping)
             factors = self.corrected(ag.cast(ag.maximum(updates[ages], 1), "float64"))
+            cast = {d: [ag.cast(each, d) for each in factors] for d in {x.dtype for x in places}}
             for variable, place in places.items():
-                corrected[variable] = [ag.cast(each, variable.dtype)[place] for each in factors]
+                corrected[variable] = [each[place] for each in cast[variable.dtype]]
         for variable, gradient in gradients.items():
             gradient = self._decayed(variable, gradient)
             updates |= self._stepped(variable, gradient, corrected[variable])

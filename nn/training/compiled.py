@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import operator
+import weakref
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import autograd as ag
 from nn.data.rows import Data
@@ -27,8 +28,13 @@ _SCORER_BYTES = 2**20  # a guess: its graphs, and whatever its metrics hold
 
 class Compiled:
     def __init__(self, trainer: Trainer, team: Team) -> None:
-        self.trainer, self.team = trainer, team
+        # Weakly, or a trainer's compiled code would outlive it until the collector came by.
+        self._trainer, self.team = weakref.ref(trainer), team
         self._forget()
+
+    @property
+    def trainer(self) -> Trainer:
+        return cast("Trainer", self._trainer())
 
     def _forget(self) -> None:
         self._steps: dict[Any, Step] = {}
@@ -75,7 +81,7 @@ class Compiled:
         step = self._steps.get(self._step_key(data, gather))
         if step is None:
             self.begin_building()
-            with _sparing_seeds(self.trainer):
+            with _sparing_seeds(self.trainer), ag.collector_paused():
                 step = self._build_step(data, gather)
             self._steps[self._step_key(data, gather)] = step
         self.settle()
@@ -93,7 +99,7 @@ class Compiled:
         trace = self._tracer([type(trainer), *self._code()], self.watch)
         traced = trace(lambda: trainer.objective(*batch))
         used, trained, state = roles(traced)
-        objective, loss = self.team.sharing(_on_own_streams(trainer, traced, used), trained)
+        objective, loss = self.team.sharing(_on_own_streams(trainer, traced, used))
         if objective is not traced[0] or loss is not traced[1]:
             used, _, state = roles([objective, loss])
         self.variables |= {variable: variable in state for variable in used}

@@ -50,7 +50,7 @@ def widen(
             reaching = (
                 earlier(reaching, False) if isinstance(earlier, Module) else earlier(reaching)
             )
-        _place_among(fresh, ag.evaluate(reaching).reshape(-1, inputs), rng)
+        _place_among(fresh, _value(reaching).reshape(-1, inputs), rng)
     for name, variable in vars(fresh).items():
         if isinstance(variable, ag.Variable):
             old = getattr(hidden, name)
@@ -71,6 +71,10 @@ def _place_among(layer: Dense | RadialBasis, examples: ag.Array, rng: np.random.
     spread = (examples @ layer.weight.value).std(axis=0)
     layer.weight.value = layer.weight.value * _SPREAD / np.where(spread > 1e-6, spread, _SPREAD)
     layer.bias.value = -(anchors * layer.weight.value).sum(axis=0)
+
+
+def _value(node: ag.Node) -> Any:
+    return ag.evaluate(ag.without_updates(node, draws=True))
 
 
 def _neighbours(model: Module, layer: int) -> tuple[Dense | RadialBasis, Dense]:
@@ -156,7 +160,7 @@ def _loss_of_zeros(trainer: Trainer, examples: Data) -> float:
     rows = slice(None, None, 1 + len(examples.x) // 1000)
     x, *targets = (ag.constant(array[rows]) for array in examples.arrays)
     zeros = ag.zeros_like(trainer.model(x, training=False))
-    return abs(float(ag.evaluate(apply_loss(trainer.loss, zeros, *targets))))
+    return abs(float(_value(apply_loss(trainer.loss, zeros, *targets))))
 
 
 def _widen_promisingly(
@@ -170,7 +174,7 @@ def _widen_promisingly(
     for _ in range(_CANDIDATES):
         widen(model, layer, units, examples.x, rng)
         loss = apply_loss(trainer.loss, model(x, training=False), *targets)
-        slopes = ag.evaluate(ag.gradients(loss, model.layers[layer + 1].weight))[-units:]
+        slopes = _value(ag.gradients(loss, model.layers[layer + 1].weight))[-units:]
         candidates.append((np.abs(slopes).sum(), _Remembered(model)))
         before.restore()
     max(candidates, key=lambda candidate: candidate[0])[1].restore()

@@ -60,6 +60,8 @@ def test_wrong_updates_are_refused():
         ag.evaluate(adding_to(total)(x) + adding_to(total)(x))
     with pytest.raises(ag.ShapeError, match="another shape"):
         ag.updating(x, {total: x})
+    with pytest.raises(TypeError, match="write updates as"):
+        ag.updating(x, [total])
     with pytest.raises(TypeError, match="only variables"):
         ag.updating(x, {x: x})
     with pytest.raises(TypeError, match="convert it"):

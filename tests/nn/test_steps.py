@@ -1,5 +1,8 @@
 """The parts of a training step, and the state that layers and optimisers keep."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -106,3 +109,21 @@ def test_an_optimiser_is_its_initial_state_and_its_next_values():
     w = ag.variable([0.0, 1.0])
     ag.function([], [], Halving(1).minimize(ag.sum(w))).scan(steps=3)
     assert_array_equal(w.value, [-1.75, -0.75])
+
+
+def test_an_estimator_frees_its_compiled_steps_without_the_collector():
+    with ag.collector_paused():
+        estimator = nn.estimators.MLPRegressor().partial_fit(X, Y)
+        steps = weakref.ref(estimator._trainer.steps)
+        del estimator
+        assert steps() is None
+
+
+def test_scorers_of_metrics_that_are_made_anew_are_not_kept_for_good(monkeypatch):
+    monkeypatch.setattr("autograd.runtime.kept.BUDGET", 2**23)
+    learner, metrics = trainer(), weakref.WeakSet()
+    for _ in range(20):
+        metrics.add(metric := lambda output, y: ag.mean(output))
+        learner.evaluate(X, Y, {"mean": metric})
+    gc.collect()
+    assert 0 < len(metrics) <= 8

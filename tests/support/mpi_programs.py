@@ -151,7 +151,8 @@ class Whole(nn.Trainer):
     def updates(self, objective):
         variables = [*self.model.parameters().values()]
         pairs = zip(variables, ag.gradients(objective, variables), strict=True)
-        return self.optimizer.apply({x: ag.tanh(g) / (1 + objective) for x, g in pairs})
+        updates = self.optimizer.apply({x: ag.tanh(g) / (1 + objective) for x, g in pairs})
+        return updates | {self.optimizer.rate: 0.01}
 
 
 class Parts(nn.Trainer):
@@ -166,6 +167,7 @@ def overrides_match_one_process():
     for kind in (Whole, Parts):
         together, alone, plain = trainer(kind=kind), trainer(None, kind=kind), trainer(None)
         for learner, rows in [(together, shard()), (alone, slice(60)), (plain, slice(60))]:
+            learner.model.layers[0].freeze()
             learner.fit(X[rows], Y[rows], 3, None)
         assert_allclose(weights(together), weights(alone), rtol=0, atol=1e-12)
         assert not np.allclose(weights(together), weights(plain))

@@ -50,7 +50,8 @@ class SharedStep(Step):
         updates: Updates,
         counter: ag.Variable,
     ) -> None:
-        means = [*_last_means([*updates.values()]), Mean()(loss)]
+        values = [*map(ag.as_node, updates.values())]
+        means = [*_last_means(values), Mean()(loss)]
         dtype = np.result_type(*[mean.dtype for mean in means])
         share = ag.placeholder((), dtype, "share")
         message = ag.concatenate([ag.ravel(ag.cast(x.inputs[0], dtype)) * share for x in means])
@@ -72,7 +73,7 @@ class SharedStep(Step):
             mean: part if mean.dtype.kind == "f" else ag.cast(ag.rint(part), mean.dtype)
             for mean, part in unpacked(total, means).items()
         }
-        updates = dict(zip(updates, ag.substitute([*updates.values()], received), strict=True))
+        updates = dict(zip(updates, ag.substitute(values, received), strict=True))
         updates |= {x: x.advanced() for x in streams}
         super().__init__([total], None, [], updates, counter)
         self.rows = rows

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import autograd as ag
 from nn.data.rows import Batches
 from nn.layers.module import Module
+from nn.optim.optimizers import roles
 from nn.support.extras import needs
 from nn.training.mpi.shared_step import Mean, RequestedMean, Shared, SharedStep
 from nn.training.steps import DivergenceError, Step
@@ -51,8 +52,8 @@ class Team:
     def join(self, model: Module, settings: Mapping[str, Any], streamed: bool) -> None:
         """Begin a fit, with the same settings and the same weights on all members."""
 
-    def sharing(self, nodes: Any, trained: list[ag.Variable]) -> Any:
-        """The objective and the loss to build a step from, for the `trained` variables."""
+    def sharing(self, nodes: Any) -> Any:
+        """The objective and the loss to build a step from."""
         return nodes
 
     def mean(self, node: ag.Node) -> ag.Node:
@@ -129,8 +130,10 @@ class Ranks(Team):
         self.agree({**settings, "the model's parameters": [(x.shape, x.dtype) for x in parameters]})
         self.follow_leader(parameters)
 
-    def sharing(self, nodes: Any, trained: list[ag.Variable]) -> Any:
-        objective, loss = ag.substitute(nodes, {x: Shared()(x) for x in trained})
+    def sharing(self, nodes: Any) -> Any:
+        used, _, state = roles(nodes)
+        shared = {x: Shared()(x) for x in used if x.dtype.kind == "f" and x not in state}
+        objective, loss = ag.substitute(nodes, shared)
         return Mean()(objective), loss
 
     def mean(self, node: ag.Node) -> ag.Node:
