@@ -252,5 +252,7 @@ def test_the_file_of_format_1_opens():
     for value, expected in zip(ag.evaluate(outputs, {x: X}), saved["values"], strict=True):
         assert_allclose(value, expected, rtol=1e-10, atol=1e-12)
     for trainer, expected in zip(saved["trainers"], saved["trained"], strict=True):
+        if isinstance(trainer.optimizer, nn.Adam):
+            continue  # no release counted Adam's steps as this file does: see test_format_1.py
         trainer.fit(X, Y, batch_size=8, steps=1)
         assert_allclose(trainer.model.predict(X), expected, rtol=1e-4, atol=1e-5)
