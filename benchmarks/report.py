@@ -85,10 +85,15 @@ def table(header, lines):
 
 
 def goal_table(rows, results):
+    """For each goal, the ratio and then gradtable's own time."""
     goals = list(dict.fromkeys(goal.name for row in rows for goal in row.goals))
     lines = []
     for row in rows:
-        cells = {goal.name: verdict(goal, results[row.name]) for goal in row.goals}
+        entries, cells = results[row.name], {}
+        for goal in row.goals:
+            timed = "samples" in entries.get(goal.ours, {})
+            time = f"<br>{quantity(median(entries, goal.ours), 's')}" if timed else ""
+            cells[goal.name] = verdict(goal, entries) + time
         lines.append([row.name, row.about, *[cells.get(name, "") for name in goals]])
     return table(["row", "what", *goals], lines)
 
@@ -151,12 +156,13 @@ SECTIONS = {
 }
 
 
-def sections(rows, results):
-    """The Markdown of each section that has results."""
+def sections(rows, results, details=False):
+    """The Markdown of each section that has results: its first table, or with `details` all."""
     texts = {}
     for section, tables in SECTIONS.items():
         if measured := [row for row in rows if row.section == section and row.name in results]:
-            texts[section] = "\n\n".join(filter(None, tables(measured, results)))
+            shown = tables(measured, results)[: None if details else 1]
+            texts[section] = "\n\n".join(filter(None, shown))
     return texts
 
 

@@ -57,6 +57,7 @@ class Goal:
     target: float
     unit: str = "x"
     at_most: bool = False
+    ours: str = ""  # the contestant whose time is shown beside a ratio
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ def faster(name, ours, peers, target):
         times = [median(entries, peer) for peer in peers if "samples" in entries.get(peer, {})]
         return min(times) / median(entries, ours)
 
-    return Goal(name, ratio, target)
+    return Goal(name, ratio, target, ours=ours)
 
 
 def ratio_at_most(name, top, bottom, target):

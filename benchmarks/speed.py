@@ -56,6 +56,13 @@ def save_mnist(source, folder):
         np.save(folder / name, array)
 
 
+def keep(results, path):
+    """One row on each line, and numbers of four digits, so that the file's history can be read."""
+    rounded = json.loads(json.dumps(results), parse_float=lambda text: float(f"{float(text):.4g}"))
+    lines = [f"{json.dumps(name)}: {json.dumps(entries)}" for name, entries in rounded.items()]
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
 def measure(options, lab, kept):
     """Run the chosen rows. Returns the results to show, and the names of the rows that failed."""
     shown, failed = dict(kept), []
@@ -69,7 +76,7 @@ def measure(options, lab, kept):
             failed.append(row.name)
         if set(options.engines) == set(ENGINES):
             kept[row.name], kept["machine"] = entries, machine()
-            options.results.write_text(json.dumps(kept) + "\n")
+            keep(kept, options.results)
         else:  # for tuning, the kept times of the other peers are better than none
             earlier = kept.get(row.name, {})
             absent = [name for name in earlier if name.split()[0] in {*ENGINES} - {*lab.engines}]
@@ -94,7 +101,11 @@ def main():
             shown, failed = measure(options, lab, kept)
         finally:
             lab.dismiss()
-    print("", *report.sections(options.chosen, shown).values(), sep="\n\n")
+    print(
+        "",
+        *report.sections(options.chosen or options.rows, shown, details=True).values(),
+        sep="\n\n",
+    )
     print(f"\nThis took {time.perf_counter() - start:.0f} s.")
     if options.write:
         if not kept:

@@ -46,3 +46,17 @@ def test_every_public_name_is_in_the_manual(package):
         and not (name in ag.ops.__all__ and name.lower() in functions)  # an op's class
     ]
     assert missing == []
+
+
+def test_the_map_of_the_folders_is_true():
+    text = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    lines = re.search(r"## The folders\n\n```text\n(.*?)```", text, re.DOTALL)[1].splitlines()
+    listed, path = {}, []
+    for line in lines:
+        depth, name = (len(line) - len(line.lstrip())) // 2, line.split()[0].rstrip("/")
+        path[depth:] = [name]
+        listed.setdefault(ROOT.joinpath(*path[:-1]), set()).add(name)
+    del listed[ROOT]
+    for folder, names in listed.items():
+        code = [x for x in folder.iterdir() if x.suffix == ".py" or any(x.glob("*.py"))]
+        assert {x.name for x in code} - {"__init__.py"} == names, folder
