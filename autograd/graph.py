@@ -52,7 +52,8 @@ class Op:
             cls.parameter_names, BUILT_IN_OPS[built_in] = tuple(names), cls
 
     def __init__(self, *values: Any, **named: Any) -> None:
-        names = self.parameter_names
+        if not (names := self.parameter_names):  # a user's op may have other bases
+            return super().__init__(*values, **named)
         self.__dict__.update(zip(names, values, strict=False))
         if named or len(values) != len(names):
             rest = names[len(values) :]
