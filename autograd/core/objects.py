@@ -68,7 +68,7 @@ def own_dict(value: Any) -> Any:
 def slots_of(kind: type) -> dict[str, Any]:
     return {
         name: slot
-        for base in kind.__mro__
+        for base in reversed(kind.__mro__)
         if "__slots__" in vars(base)
         for name, slot in vars(base).items()
         if isinstance(slot, types.MemberDescriptorType)

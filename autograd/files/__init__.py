@@ -5,7 +5,8 @@ Classes and functions appear by name alone, and reading looks those names up in 
 imports or runs anything that the data chooses. docs/files.md describes the records.
 """
 
+from autograd.files.forms import Form
 from autograd.files.reader import from_data
 from autograd.files.writer import to_data
 
-__all__ = ["from_data", "to_data"]
+__all__ = ["Form", "from_data", "to_data"]

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import dis
-import functools
 from collections.abc import Iterator, Mapping
-from types import CodeType, FunctionType, MethodType
+from types import FunctionType
 from typing import Any
 
 from autograd.core.leaves import Variable
+from autograd.core.objects import WRAPPERS, instance_dict
 from autograd.files.rules import Names
 from autograd.graph import Node, ancestors_first
+from autograd.transforms.watch.reads import reads_of
 
 
 def captured_variables(code: Any, names: Names) -> list[Variable]:
@@ -34,18 +34,16 @@ def _parts(thing: Any, names: Names, namespace: str | None) -> Iterator[Any]:
         yield from thing.inputs
     elif isinstance(thing, list | tuple | dict):
         yield from thing.values() if isinstance(thing, Mapping) else thing
-    elif isinstance(thing, functools.partial):
-        yield from (thing.func, thing.args, thing.keywords)
-    elif isinstance(thing, MethodType):
-        yield from (thing.__self__, thing.__func__)
+    elif type(thing) in WRAPPERS:
+        yield from (getattr(thing, name) for name in WRAPPERS[type(thing)])
     elif isinstance(thing, FunctionType):
         yield from _read_by(thing) if thing.__module__ == namespace else ()
     elif isinstance(thing, type):
         yield from _class_parts(thing) if thing.__module__ == namespace else ()
     elif isinstance(thing, names.classes) or type(thing).__module__ == namespace:
-        yield from (type(thing), *getattr(thing, "__dict__", {}).values())
+        yield from (type(thing), *instance_dict(thing).values())
     elif callable(thing):  # a jitted or a cached function
-        yield getattr(thing, "__dict__", {}).get("__wrapped__")
+        yield instance_dict(thing).get("__wrapped__")
 
 
 def _class_parts(kind: type) -> Iterator[Any]:
@@ -61,11 +59,4 @@ def _read_by(function: FunctionType) -> Iterator[Any]:
     for cell in function.__closure__ or ():
         with contextlib.suppress(ValueError):  # it is not yet assigned
             yield cell.cell_contents
-    for code in ancestors_first([function.__code__], _nested_code):
-        for instruction in dis.get_instructions(code):
-            if instruction.opname == "LOAD_GLOBAL":
-                yield function.__globals__.get(instruction.argval)
-
-
-def _nested_code(code: CodeType) -> list[CodeType]:
-    return [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    yield from map(function.__globals__.get, sorted(reads_of(function.__code__).globals))

@@ -1,4 +1,4 @@
-"""From records to things. It reads every format, as each only adds to the one before."""
+"""From records to things."""
 
 from __future__ import annotations
 
@@ -6,41 +6,36 @@ import collections
 import enum
 import functools
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from autograd.core.arrays import Array, DType, as_dtype
 from autograd.core.leaves import Placeholder, placeholder
-from autograd.files import rules
+from autograd.files import format_1, rules, schema
 from autograd.files.captured import captured_variables
 from autograd.graph import Constant, Node, Op
-from autograd.ops import SlogDet, stack
-
-
-class Stored(Protocol):
-    """An array that is not in memory yet. It is read straight to its place, with no copy."""
-
-    shape: tuple[int, ...]
-    dtype: DType
-
-    def read_into(self, destination: Array) -> None: ...
 
 
 def from_data(
     data: Any,
-    arrays: Mapping[str, Array | Stored],
+    arrays: Mapping[str, Array],
     known: Mapping[str, Any] | None = None,
     custom: Any = None,
 ) -> Any:
     """The inverse of `to_data`. `custom` lists the user's own ops and functions, or maps names."""
-    reader = _Reader(arrays, rules.Names(known, custom))
+    names = rules.Names(known, custom)
+    reader = _Reader(arrays, names)
     try:
+        if "version" not in data:
+            data = format_1.upgraded(data, names)
+        elif data["version"] != schema.VERSION:
+            raise _missing("format", data["version"])
         for record in data["records"]:
             reader.made.append(reader.record(record))
         for node, origin in reader.origins:
             node.origin = reader.earlier(origin, Node)
-        for name in data.get("capturing", ()):
+        for name in data["capturing"]:
             reader.check_captures_nothing(name)
         return reader.value(data["root"])
     except _Unreadable as error:
@@ -57,11 +52,11 @@ class _Unreadable(Exception):
 
 
 class _Reader:
-    def __init__(self, arrays: Mapping[str, Array | Stored], names: rules.Names) -> None:
+    def __init__(self, arrays: Mapping[str, Array], names: rules.Names) -> None:
         self.made: list[Any] = []
         self.origins: list[tuple[Node, Any]] = []
         self._names = names
-        self._arrays = dict(arrays)  # each is taken once, so small data cannot ask for much memory
+        self._arrays, self._unused = arrays, {*arrays}
 
     # Records
 
@@ -74,12 +69,14 @@ class _Reader:
         if record["kind"] == "value":
             return self.value(record["value"])
         if record["kind"] == "object":
-            return self._object(record)
+            kind = self._class(record["class"], self._names.classes, "ops or layers")
+            state = {name: self.value(item) for name, item in record["state"].items()}
+            return self._names.layout(kind).instance(state)
         if record["kind"] == "node":
             inputs = tuple([self.earlier(place, Node) for place in record["inputs"]])
             op = self.earlier(record["op"], Op)
-            # Format 1 has the two results of SlogDet in one node, along a last axis.
-            node = stack(op(*inputs), -1) if isinstance(op, SlogDet) else Node(op, inputs)
+            schema.check_inputs(op, inputs)
+            node = Node(op, inputs)
         else:
             node = self._leaf(record)
         node.name, node.scope = record.get("name"), tuple(record.get("scope", ()))
@@ -97,36 +94,18 @@ class _Reader:
         flag = bool(
             record["literal"] if kind is Constant else record["trainable"] and dtype.kind == "f"
         )
-        stored = record["value"]
-        if not (isinstance(stored, dict) and "array" in stored):
-            return kind(np.asarray(self._number(stored), dtype), None, flag)
-        # A leaf copies its value, so it is made of zeros that take no room, and filled afterwards.
-        source = self._arrays.pop(stored["array"])
-        leaf = kind(np.broadcast_to(np.zeros((), dtype), source.shape), None, flag)
-        if isinstance(leaf, Constant):
-            del leaf.value  # before its replacement takes room
-            leaf.value = _in_memory(source, dtype)
-            leaf.value.flags.writeable = False
-        else:
-            _fill(leaf.storage, source)
-        return leaf
-
-    def _number(self, data: Any) -> Any:
-        number = self.value(data)
-        if not isinstance(number, int | float):
-            raise TypeError(f"a leaf's value is a number or an array, not {type(number).__name__}")
-        return number
-
-    def _object(self, record: dict[str, Any]) -> Any:
-        kind = self._class(record["class"], self._names.classes, "ops or layers")
-        thing, slots = object.__new__(kind), self._names.slots(kind)
-        for name, item in record["state"].items():
-            self._names.check_attribute(kind, name)
-            if name in slots:
-                slots[name].__set__(thing, self.value(item))
-            else:
-                vars(thing)[name] = self.value(item)
-        return thing
+        match record["value"]:
+            case {"same_as": place} if kind is Constant:
+                value = self.earlier(place, Constant).value
+            case {"array": name}:
+                value = self._array(name, copy=None)  # the leaf will make its own
+            case stored if isinstance(number := self.value(stored), int | float):
+                value = np.asarray(number, dtype)
+            case stored:
+                raise TypeError(f"a leaf's value is a number or an array, not {stored!r:.80}")
+        if value.dtype != dtype:
+            raise TypeError(f"a leaf of {dtype} has a value of {value.dtype}")
+        return kind(value, None, flag)
 
     # Values
 
@@ -172,10 +151,8 @@ class _Reader:
             case "entries" if body[0] in ("O", "T"):
                 entries = self._items(body[2], depth)
                 return np.fromiter(entries, object).astype(body[0]).reshape(body[1])
-            case "text":  # as objects: a fixed width would multiply the longest entry's size
-                return np.array([*map(str, body[1])], object).reshape(body[0])
             case "generator":
-                return _generator(body, self.value(body.get("seeds"), depth))
+                return _generator(body, self.value(body["seeds"], depth))
             case "member":
                 return self._class(body[0], enum.Enum, "enum members")(
                     self.value(body[1], depth + 1)
@@ -191,9 +168,9 @@ class _Reader:
     def _dict(self, pairs: list[Any], depth: int) -> dict[Any, Any]:
         return {self.value(key, depth + 1): self.value(item, depth + 1) for key, item in pairs}
 
-    def _array(self, name: str) -> Array:
-        source = self._arrays.pop(name)
-        return _in_memory(source, source.dtype)
+    def _array(self, name: str, copy: bool | None = True) -> Array:
+        self._unused.remove(name)  # each is taken once, so small data cannot ask for much memory
+        return np.array(self._arrays[name], order="C", copy=copy)
 
     # Names
 
@@ -247,21 +224,8 @@ def _dtype(code: Any) -> DType:
     return rules.portable(np.dtype(str(code)))
 
 
-def _fill(destination: Array, source: Array | Stored) -> None:
-    if isinstance(source, np.ndarray):
-        destination[...] = source
-    else:
-        source.read_into(destination)
-
-
-def _in_memory(source: Array | Stored, dtype: DType) -> Array:
-    array = np.empty(source.shape, dtype)
-    _fill(array, source)
-    return array
-
-
 def _generator(state: Any, seeds: Any) -> np.random.Generator:
-    entropy, key, children = seeds or (0, (), 0)  # format 1 has none
+    entropy, key, children = seeds or (0, (), 0)
     sequence = np.random.SeedSequence(entropy, spawn_key=key, n_children_spawned=children)
     generator = np.random.Generator(np.random.PCG64(sequence))
     generator.bit_generator.state = state

@@ -7,15 +7,13 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from types import MemberDescriptorType
 from typing import Any
 
-import numpy as np
-
-from autograd import ops
 from autograd.core.arrays import DType
 from autograd.core.leaves import Placeholder, Variable
-from autograd.graph import BUILT_IN_OPS, Constant, Input, Node, Op
+from autograd.files import schema
+from autograd.files.forms import Form, Layout
+from autograd.graph import Constant, Node
 from autograd.ops.random import RandomState
 
 MAX_NESTING = 50  # of containers and objects within each other; graphs may have any depth
@@ -26,52 +24,26 @@ LEAF_KINDS = {
     "constant": Constant,
 }
 MAPPINGS = {"dict": dict, "ordered_dict": collections.OrderedDict, "counter": collections.Counter}
-#: The dtypes that the table of arrays has. An array of any other goes there as its bytes.
-TABLE_DTYPES = frozenset(map(np.dtype, "?bhiqBHIQefd"))
 
 
 class Names:
     """The functions and classes that data can name: the library's are `known`, a user's custom."""
 
     def __init__(self, known: Mapping[str, Any] | None, custom: Any) -> None:
-        given = _ops() | dict(known or {})
-        #: Instances of these classes, and of their subclasses, are stored by their attributes.
-        self.classes = tuple([thing for thing in given.values() if isinstance(thing, type)])
-        self.known, self.custom = _value_types() | given, _by_name(custom)
-        self.known_by_id = {id(thing): name for name, thing in self.known.items()}
-        self.slots: Callable[[type], dict[str, MemberDescriptorType]] = functools.cache(self._slots)
-
-    def _slots(self, kind: type) -> dict[str, MemberDescriptorType]:
-        """The attributes that instances keep in `__slots__`.
-
-        A known class with a `__getstate__` of its own uses its slots for what is not to be saved.
-        """
-        return {
-            name: slot
-            for base in reversed(kind.__mro__)
-            if not (id(base) in self.known_by_id and "__getstate__" in vars(base))
-            for name, slot in vars(base).items()
-            if isinstance(slot, MemberDescriptorType)
-        }
-
-    def check_attribute(self, kind: type, name: str) -> None:
-        """Data may not replace the library's methods, some of which run as it is read."""
-        guarded = kind if id(kind) in self.known_by_id else Op if issubclass(kind, Op) else object
-        if name.startswith("__") or inspect.isfunction(getattr(guarded, name, None)):
-            raise ValueError(f"{name} is not an attribute that a saved {kind.__name__} can have")
+        self.known, self.known_by_id, self.classes, self.layout = _tables(*(known or {}).items())
+        self.custom = _by_name(custom)
 
 
-def _ops() -> dict[str, Any]:
-    """The library's ops and their functions, by names that do not depend on their modules."""
-    own: dict[str, Any] = {"Input": Input, **BUILT_IN_OPS}
-    own |= {base.__name__: base for op in BUILT_IN_OPS.values() for base in op.__mro__[1:-1]}
-    return own | {name: value for name, value in vars(ops).items() if inspect.isfunction(value)}
-
-
-def _value_types() -> dict[str, type]:
-    """Types that are held as values: `np.float32` for a dtype, `list` by a defaultdict."""
-    python = {f"python.{kind.__name__}": kind for kind in (bool, int, float, str, list, dict)}
-    return python | {f"numpy.{dtype.name}": getattr(np, dtype.name) for dtype in TABLE_DTYPES}
+@functools.lru_cache(4)
+def _tables(
+    *added: tuple[str, Any],
+) -> tuple[dict[str, Any], dict[int, str], tuple[type, ...], Callable[[type], Layout]]:
+    given = schema.KNOWN | {k: Form(x) if isinstance(x, type) else x for k, x in added}
+    forms = {x.kind: x for x in given.values() if type(x) is Form}
+    known = {name: x.kind if type(x) is Form else x for name, x in given.items()}
+    bases = tuple([kind for kind in forms if forms.keys().isdisjoint(kind.__mro__[1:])])
+    layout = functools.lru_cache(512)(lambda kind: Layout(kind, forms))
+    return known, {id(thing): name for name, thing in known.items()}, bases, layout
 
 
 def name_of(thing: Any) -> str:

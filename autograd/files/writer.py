@@ -16,7 +16,7 @@ import numpy as np
 from autograd.core.arrays import Array
 from autograd.core.leaves import Variable
 from autograd.core.shapes import Fed
-from autograd.files import rules
+from autograd.files import rules, schema
 from autograd.files.captured import captured_variables
 from autograd.graph import Constant, Leaf, Node, ancestors_first
 
@@ -29,19 +29,17 @@ def to_data(
 ) -> tuple[dict[str, Any], dict[str, Array]]:
     """Nodes, in any nesting of lists, tuples and dicts, as JSON-able data and named arrays.
 
-    `known` names further functions and classes that every reader will have. Instances of those
-    classes and of their subclasses are stored by their attributes. Any other function or class is
-    stored as a name that the reader must supply: its key in `custom`, or else its `__name__`.
+    `known` names further functions, and the `Form`s of further classes, that every reader will
+    have. Any other function or class is stored as a name that the reader must supply: its key in
+    `custom`, or else its `__name__`.
     Without `copy`, the arrays are views, in any layout, that change with the variables.
     """
     writer = _Writer(rules.Names(known, custom))
     root = writer.value(thing)
     writer.note_origins()
-    data = {"records": writer.records, "root": root, "capturing": writer.capturing()}
-    arrays = writer.arrays
-    if copy:
-        arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
-    return data, arrays
+    data = {"version": schema.VERSION, "records": writer.records, "root": root}
+    arrays = {name: np.array(x, order="C") if copy else x for name, x in writer.arrays.items()}
+    return data | {"capturing": writer.capturing()}, arrays
 
 
 class _Writer:
@@ -51,6 +49,7 @@ class _Writer:
         self._names = names
         self._things: list[Any] = []  # one for each record, kept so that no id is used again
         self._places: dict[int, int] = {}  # from a thing's id to its record
+        self._constants: dict[int, int] = {}  # from an array's id to its first constant's record
         self._named: dict[str, Any] = {}  # what is stored as a name only
         self._held: set[int] = set()  # the ids of nodes that a reader can get at
 
@@ -108,7 +107,7 @@ class _Writer:
         if len(items) < _LONG or len({*map(type, items)}) > 1:
             return None
         kind = type(items[0])
-        is_numpy = issubclass(kind, np.generic) and np.dtype(kind) in rules.TABLE_DTYPES
+        is_numpy = issubclass(kind, np.generic) and np.dtype(kind) in schema.TABLE_DTYPES
         if is_numpy or kind in (bool, int, float):
             with contextlib.suppress(OverflowError):  # an int past 64 bits
                 name = self._table_entry(np.fromiter(items, kind, len(items)), container)
@@ -141,7 +140,7 @@ class _Writer:
         return [[*pair] for pair in zip(keys, self._items(mapping.values(), depth), strict=True)]
 
     def _array(self, array: Array, depth: int) -> dict[str, Any]:
-        if array.dtype in rules.TABLE_DTYPES:
+        if array.dtype in schema.TABLE_DTYPES:
             return {"array": self._table_entry(array, "array")}
         if array.dtype in (np.dtype("O"), np.dtype("T")):
             return {"entries": [array.dtype.char, [*array.shape], self._items(array.flat, depth)]}
@@ -205,20 +204,14 @@ class _Writer:
 
     def _object(self, thing: Any, depth: int) -> int:
         if id(thing) not in self._places:
-            kind, attributes = type(thing), dict(vars(thing))
-            attributes.pop("__orig_class__", None)  # `typing` notes there what `Own[int]()` named
+            kind, state = type(thing), {}
             if isinstance(thing, list | tuple | dict | set | str | int | float):
                 raise TypeError(f"cannot save a {kind.__name__}: keep its items in an attribute")
-            for name, slot in self._names.slots(kind).items():
-                with contextlib.suppress(AttributeError):  # it was never set
-                    attributes[name] = slot.__get__(thing)
-            state = {}
-            for name, item in attributes.items():
-                self._names.check_attribute(kind, name)
+            for name, item in self._names.layout(kind).state_of(thing).items():
                 try:
                     state[name] = self.value(item, depth + 1)
                 except TypeError as error:
-                    error.add_note(f"in the attribute {name} of a {kind.__name__}")
+                    error.add_note(f"in the attribute {name.lstrip('.')} of a {kind.__name__}")
                     raise
             self._add(thing, {"kind": "object", "class": self._name(kind), "state": state})
         return self._places[id(thing)]
@@ -240,7 +233,9 @@ class _Writer:
     def _node(self, node: Node, depth: int) -> dict[str, Any]:
         self._held.update(map(id, node.inputs))
         inputs = [self._places[id(parent)] for parent in node.inputs]
-        return {"kind": "node", "op": self._object(node.op, depth), "inputs": inputs}
+        op = self._object(node.op, depth)
+        schema.check_inputs(node.op, node.inputs)
+        return {"kind": "node", "op": op, "inputs": inputs}
 
     def _leaf(self, leaf: Leaf) -> dict[str, Any]:
         kind = next(name for name, kind in rules.LEAF_KINDS.items() if isinstance(leaf, kind))
@@ -254,6 +249,10 @@ class _Writer:
             return record | {"shape": [None if n is None else int(n) for n in leaf.shape]}
         if not leaf.shape:  # scalars go inline: a long graph has one for every other node
             return record | {"value": self.value(value.item())}
+        if isinstance(leaf, Constant):
+            first = self._constants.setdefault(id(value), len(self.records))
+            if first != len(self.records):
+                return record | {"value": {"same_as": first}}
         return record | {"value": {"array": self._table_entry(value, leaf.name or kind)}}
 
 

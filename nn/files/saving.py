@@ -3,53 +3,25 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 import autograd as ag
-from nn import init
-from nn.data.rows import Batches
-from nn.files import tensor_file
-from nn.layers import activations, basic
-from nn.layers.encoding import Standardize
-from nn.layers.models import MLP, Sequential
-from nn.layers.module import Module
+from nn.files import format_1
+from nn.files.schema import KNOWN
 from nn.layers.parts import parts
-from nn.optim import optimizers, schedules
-from nn.training.history import History
-from nn.training.scoring import METRICS
-from nn.training.stopping import Stopping
 from nn.training.trainer import Trainer
 
 Path: TypeAlias = str | os.PathLike[str]
 
 FORMAT, VERSION = "gradtable", 2
-
-#: What files may name. These names, and the attributes of these classes, are the file format: an
-#: attribute added later needs a default on its class, which is what older files will get.
-_NAMED: list[Any] = [
-    *(Module, Sequential, MLP, Standardize, activations.PReLU, activations.Maxout),
-    *(basic.Dense, basic.Dropout, basic.LayerNorm, basic.RadialBasis),
-    *(
-        optimizers.Optimizer,
-        optimizers.SGD,
-        optimizers.Adagrad,
-        optimizers.RMSProp,
-        optimizers.Adadelta,
-    ),
-    *(optimizers.Adam, optimizers.AdamW, Trainer, Batches, History, Stopping),
-    *(schedules.Schedule, schedules.FunctionSchedule, schedules.CompoundDecay),
-    *(schedules.InverseTimeDecay, schedules.ExponentialDecay, schedules.CosineDecay),
-    *(activations.linear, activations.leaky_relu, activations.hard_tanh),
-    *(activations.elu, activations.gelu, activations.silu),
-    *METRICS.values(),
-    *init.INITIALISERS.values(),
-]
-KNOWN = {f"nn.{thing.__name__}": thing for thing in _NAMED}
+_name_of = functools.cache(lambda dtype: dtype.name)  # NumPy works it out each time
 
 
 def save(thing: Any, path: Path, custom: Mapping[str, Any] | None = None) -> None:
@@ -64,11 +36,32 @@ def save(thing: Any, path: Path, custom: Mapping[str, Any] | None = None) -> Non
     if any(isinstance(part, Trainer) and part.rank for _, part in parts(thing)):
         return
     data, arrays = ag.to_data(thing, KNOWN, custom, copy=False)
-    structure = json.dumps(data, separators=(",", ":"), allow_nan=False).encode()
+    structure = json.dumps(
+        data, separators=(",", ":"), allow_nan=False, check_circular=False
+    ).encode()
     # Among the arrays, because safetensors limits the size of its metadata.
     arrays["structure"] = np.frombuffer(structure, np.uint8)
-    with _replacing(path) as file:
-        tensor_file.write(file, arrays, {"format": FORMAT, "version": str(VERSION)})
+    with _replacing(path) as temporary:
+        _write({name: np.asarray(array, order="C") for name, array in arrays.items()}, temporary)
+
+
+def _write(arrays: dict[str, ag.Array], path: str) -> None:
+    import safetensors.numpy
+
+    metadata = {"format": FORMAT, "version": str(VERSION), "sha256": _checksum("", arrays)}
+    # The library aborts if it has no room for its buffer and header. This raises MemoryError first.
+    np.empty(2**22 + 2048 * len(arrays), np.uint8)
+    try:
+        safetensors.numpy.save_file(arrays, path, metadata)
+    except safetensors.SafetensorError as error:
+        if code := re.search(r"os error (\d+)", str(error)):
+            raise OSError(int(code[1]), os.strerror(int(code[1]))) from None
+        raise ValueError(f"cannot save {len(arrays):,} arrays in one file: {error}") from None
+    # The library puts the metadata's keys in a random order, but equal things give equal files.
+    ordered = json.dumps(metadata, separators=(",", ":")).encode()
+    with open(path, "r+b", buffering=0) as file:
+        file.seek(file.read(256).index(b'"__metadata__":') + len('"__metadata__":'))
+        file.write(ordered)
 
 
 def load(path: Path, custom: Any = None) -> Any:
@@ -76,20 +69,46 @@ def load(path: Path, custom: Any = None) -> Any:
 
     `custom` passes back your own functions and classes: a list, or a mapping from their names.
     """
+    import safetensors
+
+    open(os.fspath(path), "rb").close()  # for Python's own errors, which have a number and a name
     try:
-        with open(os.fspath(path), "rb") as file:
-            metadata, arrays = tensor_file.read_header(file)
+        # Unlike the other ways to read, this one raises MemoryError where there is no room.
+        with safetensors.safe_open(path, "np", backend="pread") as file:
+            metadata = file.metadata() or {}
             version = _version(metadata)
-            tensor_file.verify(metadata, arrays)
-            if version == 1:
-                data = json.loads(metadata.get("structure", ""))
-            else:
-                data = json.loads(arrays["structure"].read() if "structure" in arrays else "")
-            return ag.from_data(data, arrays, KNOWN, custom)
+            arrays = _HandedOver(file.get_tensors())
+        text = metadata.get("structure", "")  # where format 1 keeps it
+        if metadata.get("sha256") != _checksum(text, arrays):
+            raise ValueError("it is damaged: its checksum does not match its contents")
+        if version == 1:
+            return format_1.read(json.loads(text), arrays, custom)
+        data = json.loads(bytes(arrays.pop("structure", b"")))
+        return ag.from_data(data, arrays, KNOWN, custom)
+    except (safetensors.SafetensorError, TypeError) as error:  # or it has a dtype that NumPy lacks
+        reason = f"it is truncated, damaged or no safetensors file ({error})"
+        raise ValueError(f"cannot load {path}: {reason}") from None
     except RecursionError:
         raise ValueError(f"cannot load {path}: its structure is nested too deeply") from None
     except ValueError as error:
         raise ValueError(f"cannot load {path}: {error}") from None
+
+
+class _HandedOver(dict[str, ag.Array]):
+    """Lets go of each array as it is taken, so that only one at a time is in memory twice."""
+
+    def __getitem__(self, name: str) -> ag.Array:
+        return self.pop(name)
+
+
+def _checksum(text: str, arrays: Mapping[str, ag.Array]) -> str:
+    import hashlib
+
+    digest = hashlib.sha256(text.encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(json.dumps([name, _name_of(array.dtype), array.shape]).encode())
+        digest.update(np.asarray(array, array.dtype.newbyteorder("<")).ravel().data)
+    return digest.hexdigest()
 
 
 def _version(metadata: Mapping[str, str]) -> int:
@@ -107,23 +126,26 @@ def _version(metadata: Mapping[str, str]) -> int:
 
 
 def write_atomically(path: Path, contents: bytes) -> None:
-    with _replacing(path) as file:
+    private = functools.partial(os.open, mode=0o600)  # until it is whole
+    with _replacing(path) as temporary, open(temporary, "wb", opener=private) as file:
         file.write(contents)
 
 
 @contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file to write, which takes the place of the one at `path` once it is whole."""
+def _replacing(path: Path) -> Iterator[str]:
+    """The name of a file to write, which takes the place of the one at `path` once it is whole."""
     target = os.path.realpath(path)  # a link keeps pointing at the file
-    if os.path.exists(target) and not os.path.isfile(target):
+    exists = os.path.exists(target)
+    if exists and not os.path.isfile(target):
         raise OSError(f"cannot save to {path}: it is not a regular file")
     temporary = os.path.join(os.path.dirname(target), f".saving-{os.urandom(8).hex()}")
     try:
-        with open(temporary, "xb") as file:
-            if os.path.exists(target):
-                os.chmod(temporary, os.stat(target).st_mode)
-            yield file
-            file.flush()
+        if not exists:
+            open(temporary, "xb").close()  # it shows the permissions of a new file
+        mode = os.stat(target if exists else temporary).st_mode
+        yield temporary
+        with open(temporary, "r+b", buffering=0) as file:
+            os.chmod(temporary, mode)
             os.fsync(file.fileno())
         os.replace(temporary, target)
     except OSError as error:

@@ -163,16 +163,6 @@ def note_trained_kind(model: Module, kind: str) -> None:
     vars(model)["trained_kind"] = kind  # a frozen dataclass would refuse an assignment
 
 
-def kind_without_data(model: Module, loss: Callable[..., ag.Node]) -> str:
-    """What `loss` takes the outputs for, going by the width of the model's last parameter."""
-    shapes = [variable.shape for variable in model.parameters().values() if variable.shape]
-    output = ag.placeholder((None, shapes[-1][-1] if shapes else 1))
-    for target in (ag.placeholder(output.shape), ag.placeholder((None,), "int64")):
-        with contextlib.suppress(TypeError, ValueError, IndexError):  # it takes the other target
-            return LossGraph(loss(output, target)).kind_of(output)
-    return kinds.UNKNOWN
-
-
 def _is_view(node: ag.Node) -> bool:
     """Whether `node` has all the columns of its first input, with their values."""
     if isinstance(node.op, (*COPIES, ag.Reshape)):

@@ -12,7 +12,6 @@ from nn.data.tables import column_names
 from nn.layers.module import Module
 from nn.layers.parts import state_of
 from nn.optim.optimizers import Adam, Gradients, Optimizer, Updates, gradients_of, vanished
-from nn.outputs import teaching
 from nn.support import checks
 from nn.training import signals
 from nn.training.compiled import Compiled
@@ -69,17 +68,6 @@ class Trainer:
         self.streams: list[ag.Variable] = []  # the states of the training graph's random nodes
         self.history = History()  # of all fits together
         self.communicator = communicator
-
-    @property
-    def model(self) -> Module:
-        model: Module = vars(self)["model"]
-        if self.history.loss and model.trained_kind is None:  # older files do not hold the kind
-            teaching.note_trained_kind(model, teaching.kind_without_data(model, self.loss))
-        return model
-
-    @model.setter
-    def model(self, model: Module) -> None:
-        vars(self)["model"] = model
 
     @property
     def communicator(self) -> Any:

@@ -1,6 +1,7 @@
 """Graphs to plain data and back."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -71,16 +72,13 @@ class Cube(ag.Op):
         return grad * 3 * node.inputs[0] ** 2
 
 
-def library_ops():
+def test_every_op_of_the_library_has_a_name_of_its_own():
     kinds = [ag.Op]
     for kind in kinds:
         kinds += [child for child in kind.__subclasses__() if child not in kinds]
-    own = [kind for kind in kinds if kind.__module__.startswith("autograd.")]
-    return [kind for kind in own if not kind.__module__.startswith("autograd.compiler.")]
-
-
-def test_every_op_of_the_library_has_a_name_of_its_own():
-    assert round_trip(library_ops()) == library_ops()
+    own = [x for x in kinds if re.match(r"autograd\.(ops|transforms)\.", x.__module__)]
+    concrete = [x for x in own if x.built_in or not (x.__subclasses__() or x is ag.JointOp)]
+    assert len(concrete) > 100 and round_trip(concrete) == concrete
 
 
 def test_the_data_names_no_module_and_no_path():

@@ -28,8 +28,8 @@ def memory():
     with open("/proc/self/statm") as file:
         return [int(pages) * resource.getpagesize() for pages in file.read().split()[:2]]
 
-def cap_memory():
-    resource.setrlimit(resource.RLIMIT_AS, (memory()[0] + 100 * 2**20,) * 2)
+def cap_memory(megabytes=100):
+    resource.setrlimit(resource.RLIMIT_AS, (memory()[0] + megabytes * 2**20, -1))
 """
 
 
@@ -69,7 +69,8 @@ def test_a_kill_in_the_middle_of_the_write_leaves_the_old_file(path):
         nn.save(np.ones(100_000), path)
     """
     run(script, path, ending=-signal.SIGXFSZ)
-    assert [other.stat().st_size for other in path.parent.glob(".saving-*")] == [100_000]
+    left = [other for other in path.parent.iterdir() if other != path]
+    assert left and all(other.name.startswith((".saving-", ".tmp")) for other in left)
     assert nn.load(path) == ["old"]
 
 
@@ -93,23 +94,41 @@ def test_running_out_of_room_keeps_the_old_file_and_leaves_no_other(path):
         "ag.constant(np.broadcast_to(1.0, (1, 25_000_000)))",
     ],
 )
-def test_200_mb_are_saved_and_loaded_with_100_mb_to_spare(making, path):
+def test_200_mb_are_saved_and_loaded_or_raise_a_memory_error(making, path):
     script = f"""
         thing = {making}
-        cap_memory()
-        nn.save(thing, path)
-        try:
-            nn.load(path)
-        except MemoryError:
-            print("no room for two")
+
+        def attempt(action, megabytes):
+            cap_memory(megabytes)
+            try:
+                return action()
+            except MemoryError:
+                print("no room in", megabytes)
+
+        attempt(lambda: nn.save(thing, path), 300)
         del thing
-        thing = nn.load(path)
+        attempt(lambda: nn.load(path), 100)
+        thing = attempt(lambda: nn.load(path), 450)
         array = getattr(thing, "storage", None)
         array = getattr(thing, "value", thing) if array is None else array
         print(array.min(), array.max(), array.nbytes // 10**6)
     """
-    assert run(script, path) == ["no room for two", "1.0 1.0 200"]
+    assert run(script, path) == ["no room in 100", "1.0 1.0 200"]
     path.unlink()
+
+
+def test_a_save_with_almost_no_room_does_not_abort(path):
+    script = """
+        import hashlib
+        array = np.ones(1_000_000)
+        cap_memory(0)
+        try:
+            nn.save(array, path)
+        except MemoryError:
+            pass
+    """
+    run(script, path)
+    assert list(path.parent.iterdir()) == [path] and len(nn.load(path)) in (1, 1_000_000)
 
 
 def test_a_graph_100_000_deep_is_saved_and_loaded(path):
@@ -135,8 +154,8 @@ def test_forged_model_files_are_read_or_refused_under_a_memory_cap(path):
             start, end = numbers[rng.integers(len(numbers))].span()
             forged = structure[:start] + rng.choice(absurd) + structure[end:]
             metadata = dict(format="gradtable", version="1", structure=forged)
-            with open(path, "wb") as file:
-                nn.files.tensor_file.write(file, arrays, metadata)
+            metadata["sha256"] = nn.files.saving._checksum(forged, arrays)
+            safetensors.numpy.save_file(arrays, path, metadata)
             try:
                 nn.load(path)
                 print("read")

@@ -1,6 +1,7 @@
 """Files that the release of format 1 wrote open whole, and give what that release computed.
 
-The files are never written again. fixtures/write_format_1.py tells what is in them.
+The files are never written again. fixtures/write_format_1.py tells what is in them. The same
+things were saved once in format 2, and are held to the same results.
 """
 
 import functools
@@ -15,17 +16,21 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd as ag
 import nn
+from autograd.ops.joint import computed_together
 
 RESULTS = json.loads((FOLDER / "results.json").read_text())
 TOLERANCES = {"float32": 1e-4, "float64": 1e-9}
 
 
-def load(subject):
-    return nn.load(FOLDER / f"{subject}.safetensors", CUSTOM)
+@pytest.fixture(scope="module", params=["format-1", "format-2"])
+def load(request):
+    return lambda subject: nn.load(
+        FOLDER.with_name(request.param) / f"{subject}.safetensors", CUSTOM
+    )
 
 
 @pytest.fixture(scope="module")
-def loaded():
+def loaded(load):
     """Each file is read once. A test that runs or trains an entry has it to itself."""
     return functools.cache(load)
 
@@ -47,13 +52,13 @@ def test_what_was_saved_computes_what_it_did(key, loaded):
 
 
 @pytest.mark.parametrize("key", ["graphs/layouts", "models/layers", "trainers/float32"])
-def test_it_can_be_saved_again_in_the_present_format(key, tmp_path):
+def test_it_can_be_saved_again_in_the_present_format(key, load, tmp_path):
     subject, name = key.split("/")
     nn.save(load(subject), tmp_path / "again", CUSTOM)
     assert_as_released(SUBJECTS[subject][1](nn.load(tmp_path / "again", CUSTOM)[name]), key)
 
 
-def test_labels_sharing_and_frozen_variables_are_kept():
+def test_labels_sharing_and_frozen_variables_are_kept(load):
     graph, models = load("graphs")["matrices"], load("models")
     assert (graph["m"].name, graph["m"].scope) == ("matrices/m", ("matrices",))
     origins = [node.origin for node in ag.topological_order(graph["outputs"])]
@@ -64,7 +69,7 @@ def test_labels_sharing_and_frozen_variables_are_kept():
     assert frozen == ["layers.2.scale", "layers.2.bias"]
 
 
-def test_a_loaded_trainer_predicts_and_scores():
+def test_a_loaded_trainer_predicts_and_scores(load):
     trainer, targets = load("trainers")["float32"]
     logits = trainer.model.predict(X)
     shares = np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True)
@@ -74,7 +79,7 @@ def test_a_loaded_trainer_predicts_and_scores():
     assert scores["accuracy"] == pytest.approx(trainer.history.metrics["accuracy"][-1])
 
 
-def test_every_kind_of_value_is_kept():
+def test_every_kind_of_value_is_kept(load):
     found, expected = load("values"), values()
     assert list(found) == list(expected)
     for kind in ("plain", "not finite", "containers", "dtypes", "partial"):
@@ -86,7 +91,7 @@ def test_every_kind_of_value_is_kept():
     assert found["generator"].random() == expected["generator"].random()
 
 
-def test_functions_are_found_by_their_names():
+def test_functions_are_found_by_their_names(load):
     for module, functions in load("functions").items():
         for name, function in functions.items():
             present = getattr(importlib.import_module(module), name)
@@ -108,3 +113,24 @@ def test_the_files_hold_every_name_that_format_1_knows():
             assert file.metadata()["version"] == "1"
             json.loads(file.metadata()["structure"], object_hook=note_name)
     assert held - {None} == set(json.loads((FOLDER / "names.json").read_text())["held"])
+
+
+def test_the_two_results_of_slogdet_are_computed_together(load):
+    groups = computed_together(ag.topological_order(load("graphs")["matrices"]["outputs"]))
+    assert groups and all({node.op.place for node in group} == {0, 1} for group in groups.values())
+
+
+def test_plain_data_of_format_1_is_read_and_left_as_it_is():
+    with safetensors.safe_open(FOLDER / "graphs.safetensors", "np") as file:
+        text, arrays = file.metadata()["structure"], file.get_tensors()
+    data = json.loads(text)
+    graphs = ag.from_data(data, arrays, custom=CUSTOM)
+    assert data == json.loads(text)
+    assert_as_released(SUBJECTS["graphs"][1](graphs["matrices"]), "graphs/matrices")
+
+
+def test_the_names_of_abstract_classes_are_found():
+    names = json.loads((FOLDER / "names.json").read_text())["never held"]
+    data = {"records": [], "root": [{"known": name} for name in names]}
+    found = ag.from_data(data, {}, nn.files.schema.KNOWN)
+    assert [kind.__name__ for kind in found] == [name.removeprefix("nn.") for name in names]

@@ -249,12 +249,13 @@ def test_a_last_layer_that_contradicts_the_loss_is_refused(layer, loss, message)
 
 
 @pytest.mark.parametrize("loss", [nn.binary_cross_entropy, written_out_label_loss])
-def test_a_saved_trainer_whose_model_holds_no_kind_goes_by_its_loss(loss, tmp_path):
+def test_a_saved_trainer_whose_model_holds_no_kind_goes_by_its_loss(loss):
     trainer = trained(nn.MLP([2, 3], seed=0), loss, LABELS, steps=1)
-    for module in (trainer.model, *trainer.model.layers):
-        vars(module).pop("trained_kind", None)
-    nn.save(trainer, tmp_path / "trainer")
-    model = nn.load(tmp_path / "trainer", custom=[written_out_label_loss]).model
+    data, arrays = ag.to_data(trainer, nn.files.schema.KNOWN)
+    del data["version"]  # as in format 1
+    for record in data["records"]:
+        record.get("state", {}).pop("trained_kind", None)
+    model = nn.files.format_1.read(data, arrays, [written_out_label_loss]).model
     assert_allclose(model.predict_proba(X), expit(model.predict(X)), atol=1e-6)
 
 

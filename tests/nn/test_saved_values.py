@@ -348,7 +348,7 @@ def test_the_structure_may_outgrow_the_header_of_safetensors(path):
     assert is_whole
 
 
-def test_safetensors_reads_arrays_that_were_written_in_blocks(path):
+def test_safetensors_reads_the_arrays(path):
     numbers = np.arange(600_006.0)
     values = [numbers.reshape(2, -1), numbers.reshape(-1, 3), numbers[:3].astype("int8"), X > 0]
     variables = [ag.variable(v, name=f"v{i}", trainable=False) for i, v in enumerate(values)]

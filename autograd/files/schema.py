@@ -1,0 +1,93 @@
+"""Format 2: the classes and functions that data can name, and the fields of each class.
+
+An op goes by the name and the parameters that it declares, and a function by its public name.
+tests/fixtures/format-2/schema.txt pins them all: a change to one is a change of the format.
+"""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from autograd import ops
+from autograd.files.forms import Form
+from autograd.graph import BUILT_IN_OPS, Node, Op
+from autograd.ops.shape import Shaped
+from autograd.transforms.batching import Mapped
+
+VERSION = 2
+#: The dtypes that the table of arrays has. An array of any other goes there as its bytes.
+TABLE_DTYPES = frozenset(map(np.dtype, "?bhiqBHIQefd"))
+
+#: A parameter has the same type in every op that has it.
+_PARAMETERS: dict[str, Any] = {
+    "axis": Integral,
+    "axes": Sequence[Integral],
+    "keepdims": Integral | np.bool_,
+    "shape": Sequence[Integral | None],
+    "spans": Sequence[Sequence[Integral | None]],
+    "key": Sequence[Integral | str | Sequence[Integral | None] | None],
+    "dtype": str | np.dtype | type,
+    "ddof": Real,
+    "order": Real,
+    "message": str,
+    "error": str,
+    "op": Op,
+    "place": Integral,
+    "mapped": Sequence[bool],
+}
+#: The least and the most operands of the ops that take neither one, nor as many as their ufunc.
+_OPERANDS = {
+    (0, 0): "Positions",
+    (2, 2): "Chain KinkSlope Length MaskedProduct MatMul Recurrence Singular Solve Weighted",
+    (2, 3): "StrictChain",
+    (3, 3): "Clip Dropout Updating Where",
+    (1, math.inf): "Concatenate Gather ScatterAdd Stack",
+    (2, math.inf): "Require",
+    (0, math.inf): "Expanded Index Looped Result",  # their parameters tell
+}
+_LISTED = {name: limits for limits, names in _OPERANDS.items() for name in names.split()}
+OPERANDS = {
+    name: _LISTED.get(name) or (getattr(getattr(op, "ufunc", None), "nin", 1),) * 2
+    for name, op in BUILT_IN_OPS.items()
+}
+
+KNOWN: dict[str, Any] = {
+    "Op": Form(Op),
+    **{
+        name: Form(op, {parameter: _PARAMETERS[parameter] for parameter in op.parameter_names})
+        for name, op in BUILT_IN_OPS.items()
+    },
+    **{name: value for name, value in vars(ops).items() if inspect.isfunction(value)},
+    # Types that are held as values: `np.float32` for a dtype, `list` by a defaultdict.
+    **{f"python.{kind.__name__}": kind for kind in (bool, int, float, str, list, dict)},
+    **{f"numpy.{dtype.name}": getattr(np, dtype.name) for dtype in TABLE_DTYPES},
+}
+
+
+def check_inputs(op: Any, inputs: Sequence[Node]) -> None:
+    """Raise unless a built-in op, with its parameters, can take these. Shapes are for `infer`."""
+    name = op.built_in
+    if name is None:
+        return
+    least, most = OPERANDS[name]
+    if name == "Result":
+        check_inputs(op.op, inputs)
+    elif name == "Index":
+        least = most = 1 + op.key.count("array")
+    elif isinstance(op, Mapped):
+        least = most = len(op.mapped)
+    sizes = op.shape.count(None) if isinstance(op, Shaped) else 0
+    if not least <= len(inputs) - sizes <= most:
+        raise ValueError(f"{op!r:.200} cannot take {len(inputs)} inputs")
+    if "axis" in op.parameter_names or "axes" in op.parameter_names:
+        axes = op.axes if "axes" in op.parameter_names else [op.axis]
+        rank = inputs[0].ndim + len(axes) * (name in ("ExpandDims", "Stack"))
+        distinct = {axis for axis in axes if 0 <= axis < rank}
+        if len(distinct) != len(axes) or (name == "Transpose" and len(axes) != rank):
+            raise ValueError(f"the axes of {op!r:.200} do not fit the shape {inputs[0].shape}")
