@@ -22,6 +22,7 @@ from autograd.ops.linalg import Cholesky, OnMatrices, SlogDet, Solve
 from autograd.ops.products import MatMul
 from autograd.ops.selection import above_diagonal
 from autograd.ops.shape import broadcast_to, expand_dims, ones_like, shape_of
+from autograd.ops.state import Updating
 from autograd.sweep.edges import apply_rule, fitted
 
 #: Ops that leave some elements of an input unused, even if all of their result is used.
@@ -84,7 +85,7 @@ def reach(op: Op, node: Node, used: Node, index: int) -> Node:
 
 
 @reach.register
-def _(op: Elementwise, node: Node, used: Node, index: int) -> Node:
+def _(op: Elementwise | Updating, node: Node, used: Node, index: int) -> Node:
     return used
 
 

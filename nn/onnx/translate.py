@@ -24,7 +24,7 @@ def translate(
     metadata: Mapping[str, str],
 ) -> onnx.ModelProto:
     writer, nodes = Writer(), [node for _, node in outputs]
-    _refuse_random_nodes(nodes)
+    _refuse_state(nodes)
     public = writer.reserve([x.name or "input" for x in inputs] + [name for name, _ in outputs])
     tensors: dict[ag.Node, Tensor] = {
         x: Tensor(writer, name, x.dtype) for x, name in zip(inputs, public, strict=False)
@@ -75,9 +75,16 @@ def _rule(op: Any) -> arrays.Rule | None:
     return arrays.RULES.get(op.built_in)
 
 
-def _refuse_random_nodes(outputs: list[ag.Node]) -> None:
-    """A frozen stream would repeat one draw for ever."""
-    for node in ag.topological_order(outputs):
+def _refuse_state(outputs: list[ag.Node]) -> None:
+    """A frozen stream would repeat one draw for ever, and running statistics would stand still."""
+    order = ag.topological_order(outputs)
+    for variable in ag.state_updates(order):
+        if not isinstance(variable, ag.RandomState):
+            raise NotImplementedError(
+                f"cannot export a graph that updates {variable} to ONNX, which keeps no state: "
+                "call the model with training=False, or export ag.without_updates(outputs)"
+            )
+    for node in order:
         if any(isinstance(x, ag.RandomState) for x in node.inputs):
             raise NotImplementedError(
                 f"cannot export {node} to ONNX, which keeps no random state between runs: call "

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from nn.support.extras import needs
+
 
 class History:
     """One entry per epoch: the mean training `loss`, the `validation_loss`, and each of `metrics`.
@@ -36,10 +38,8 @@ class History:
     def plot(self, ax: Any = None) -> Any:
         """Draw the losses, and the metrics against a second scale. Returns the Matplotlib axes."""
         if ax is None:
-            try:
+            with needs("plot", "History.plot"):
                 import matplotlib.pyplot as plt
-            except ImportError as error:
-                raise ImportError("plotting needs Matplotlib: pip install matplotlib") from error
             ax = plt.subplots(layout="constrained")[1]
         epochs, marker = range(1, len(self.loss) + 1), "." if len(self.loss) < 30 else ""
         lines = ax.plot(epochs, self.loss, marker=marker, label="training loss")

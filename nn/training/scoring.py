@@ -103,7 +103,6 @@ class Scorer:
         if not certain and len(scores) > 1:
             taught = LossGraph(loss).kind_of(fed) if kind is None or retraining else kind
             kinds.note_maker(fed, self, given=None, trained=taught)
-        self._scores = scores
         metrics = {name: score for name, score in scores.items() if name != "loss"}
         nodes = {"loss": loss} | trace(
             lambda: {name: apply_loss(score, output, *targets) for name, score in metrics.items()}

@@ -299,3 +299,11 @@ def test_an_array_that_is_used_often_is_stored_once():
     for _ in range(20):
         x = np.tanh(matrix @ x)
     assert nn.to_onnx(x).ByteSize() < 1.5 * matrix.nbytes
+
+
+def test_a_graph_that_updates_state_is_refused():
+    x, total = ag.placeholder(()), ag.variable(0.0, name="total", trainable=False)
+    running = ag.updating(x - total, {total: total + x})
+    with pytest.raises(NotImplementedError, match=r"updates .*total"):
+        nn.to_onnx(running)
+    assert nn.to_onnx(ag.without_updates(running)).graph.output

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -80,7 +79,7 @@ class SharedStep(Step):
 
         nodes = ag.topological_order([message, *updates.values()])
         self._shared = [x for x in nodes if isinstance(x, ag.Variable) and x is not distance]
-        self._team, self._fingerprint = team, _fingerprint(nodes)
+        self._team, self._fingerprint = team, ag.fingerprint([message, *updates.values()])
         self._nothing = np.zeros(total.shape, dtype)  # type: ignore[type-var]
         self._shuffled: tuple[tuple[int, ...], ag.Array] = (), np.empty(0, np.int64)
 
@@ -152,12 +151,3 @@ def _last_means(values: list[ag.Node]) -> list[ag.Node]:
             "needs through the trainer's reduce_gradients"
         )
     return [node for node in order if isinstance(node.op, Mean)]
-
-
-def _fingerprint(nodes: list[ag.Node]) -> bytes:
-    digest = hashlib.sha256()
-    for node in nodes:
-        digest.update(f"{node.op.name}{node.shape}{node.dtype}".encode())
-        if isinstance(node, ag.Constant):
-            digest.update(node.value.tobytes())
-    return digest.digest()
