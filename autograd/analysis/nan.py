@@ -38,6 +38,8 @@ class NonFinite:
 
     def __repr__(self) -> str:
         place = f" at {list(self.position)}" if self.position else ""
+        if not self.node.inputs and self.origin is not None:
+            return f"{self.origin} is at a point where it has no derivative of this order"
         if not self.node.inputs:
             return f"{self.node} holds {self.value}{place}"
         step = f"{self.value}{place} from {_shown(self.operands)}"

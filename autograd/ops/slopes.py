@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autograd.graph import Node
-from autograd.ops.elementwise import Elementwise, MaskedProduct, where
+from autograd.ops.elementwise import Elementwise, MaskedProduct, chain, where
 
 
 class StrictChain(Elementwise, built_in="StrictChain"):
@@ -22,7 +22,8 @@ class StrictChain(Elementwise, built_in="StrictChain"):
 
     def expand(self, *inputs: Node) -> Node:
         grad, slope, *used = inputs
-        return where(used[0], grad * slope, 0) if used else grad * slope
+        product = where(abs(slope) == np.inf, grad * slope, chain(grad, slope))
+        return where(used[0], product, 0) if used else product
 
     def derivative(self, node: Node, index: int) -> Node:
         # A product that has no value has no slope either.
@@ -42,15 +43,6 @@ class Marker(Elementwise):
         return grad if index == 0 else None
 
 
-class Weighted(Marker, built_in="Weighted"):
-    """A product that has the second input as a factor: 0 where that is, even if the rest is not
-    finite."""
-
-    def expand(self, *inputs: Node) -> Node:
-        product, weight = inputs
-        return where(weight == 0, 0, product)
-
-
 class KinkSlope(Marker, built_in="KinkSlope"):
     """The slope of a distance from 0, which is the second input. At 0 it is a convention."""
 
@@ -59,23 +51,24 @@ class KinkSlope(Marker, built_in="KinkSlope"):
 
 
 class Finite(Marker, built_in="Finite"):
-    """NaN in place of infinity, for the slope of a function that grows slowly but without bound.
+    """The first input, with NaN where the last is infinite.
 
-    After an overflow that slope would be 0, and hide all that the argument depends on.
+    The slope of log or sqrt at infinity is 0, which after an overflow would hide all that the
+    argument depends on.
     """
 
     def expand(self, *inputs: Node) -> Node:
-        return where(inputs[0] == np.inf, np.nan, inputs[0])
+        return where(abs(inputs[-1]) == np.inf, np.nan, inputs[0])
 
 
 class Singular(Elementwise, built_in="Singular"):
-    """The first input, which has no slope where the second is 0."""
+    """The first input, whose slope is infinite where the second is 0."""
 
     def expand(self, *inputs: Node) -> Node:
         return inputs[0]
 
     def derivative(self, node: Node, index: int) -> Node | None:
-        return where(node.inputs[1] == 0, np.nan, node.dtype.type(1)) if index == 0 else None
+        return where(node.inputs[1] == 0, np.inf, node.dtype.type(1)) if index == 0 else None
 
 
 def nonzero(distance: Node) -> Node:
@@ -83,4 +76,4 @@ def nonzero(distance: Node) -> Node:
     return where(distance == 0, 1, distance)
 
 
-strict_chain, weighted, kink_slope, finite = StrictChain(), Weighted(), KinkSlope(), Finite()
+strict_chain, kink_slope, finite = StrictChain(), KinkSlope(), Finite()

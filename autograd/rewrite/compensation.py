@@ -34,9 +34,7 @@ def relied_on(order: Iterable[Node]) -> set[Hashable]:
     for node in order:
         for operand in _cancelled(node) if node.origin is None else ():
             for source, is_direct in _sources(operand, _STEPS):
-                has_form = isinstance(node.op, Log) or (
-                    isinstance(source.op, Exp) and _takes_one(node)
-                )
+                has_form = isinstance(node.op, Log) or isinstance(source.op, Exp)
                 if not (is_direct and has_form):
                     found.add(near_one(source))
     return found
@@ -71,4 +69,6 @@ def _sources(node: Node, steps: int, is_direct: bool = True) -> Iterator[tuple[N
     ):
         yield from _sources(inputs[0], steps - 1, False)
     elif isinstance(op, Divide) and scalar_value(inputs[0]) == 1:
+        if any(isinstance(term.op, Exp) for term in inputs[1].inputs):
+            return  # a sigmoid
         yield from _sources(inputs[1], steps - 1, False)

@@ -25,7 +25,18 @@ from autograd.ops.activations import (
     softplus,
 )
 from autograd.ops.arithmetic import Add, Divide, Multiply, Negative, Power, Square, Subtract
-from autograd.ops.exponential import Exp, Expm1, Log, Log1mExp, Log1p, expm1, log, log1p
+from autograd.ops.exponential import (
+    Exp,
+    Expm1,
+    Log,
+    Log1mExp,
+    Log1p,
+    Log2,
+    Log10,
+    expm1,
+    log,
+    log1p,
+)
 from autograd.ops.indexing import WHOLE, Index
 from autograd.ops.reduce import Mean, Sum
 from autograd.ops.shape import ExpandDims, Reshape
@@ -124,6 +135,11 @@ def log_of_exp(match: Match, node: Node) -> Node | None:
     return _exponent(match, node.inputs[0], near_one=True)
 
 
+def other_log_of_exp(match: Match, node: Node) -> Node | None:
+    z = log_of_exp(match, node)
+    return None if z is None else z * float(node.op.forward(math.e))  # type: ignore[arg-type]
+
+
 def log_of_sum_of_exp(match: Match, node: Node) -> Node | None:
     total, rearrange = match.beneath_rearranging(node.inputs[0])
     op = total.op
@@ -211,6 +227,8 @@ RULES: dict[type[Op], list[Callable[[Match, Node], Node | None]]] = {
         log_of_hyperbolic,
         log_of_one_plus,
     ],
+    Log2: [other_log_of_exp],
+    Log10: [other_log_of_exp],
     Log1p: [log1p_of_exp, log1p_of_minus_exp, log1p_of_minus_sigmoid],
     Subtract: [exp_minus_one, one_minus_exp],
     Add: [exp_minus_one],

@@ -8,6 +8,7 @@ where the gradient that reaches a kink depends on an earlier derivative's conven
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -39,11 +40,12 @@ class Conventions:
     def _otherwise(self) -> dict[Node, Node]:
         """What nodes would be, had other slopes been chosen."""
         slopes = [node for node in self._order if isinstance(node.op, KinkSlope)]
-        return {
+        copies = {
             slope: where(slope.inputs[1] == 0, irregular(slope, number), slope.inputs[0])
             for number, slope in enumerate(slopes)
             if not always_positive(slope.inputs[1])
         }
+        return copies | {copy: copy for copy in copies.values()}
 
     @functools.cached_property
     def _since(self) -> int:
@@ -54,7 +56,11 @@ class Conventions:
         its inputs' gradients, which is NaN there."""
         if always_positive(node) or not self._otherwise:
             return None
-        (other,) = copy_onto([grad], self._otherwise, self._since)
+        copies, known = self._otherwise, len(self._otherwise)
+        (other,) = copy_onto([grad], copies, self._since)
+        # Later gradients hold these copies, which must not be copied in turn.
+        new = [*itertools.islice(reversed(copies.values()), len(copies) - known)]
+        copies |= zip(new, new, strict=True)
         if other is grad:
             return None
         doubtful = (node == 0) & (other != grad)

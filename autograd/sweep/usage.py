@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from autograd.graph import Node, Op
+from autograd.graph import Node, Op, built_since
 from autograd.ops import reduce
 from autograd.ops.activations import Normalising, ReLU
 from autograd.ops.arithmetic import Extreme
@@ -52,6 +52,8 @@ def uses(node: Node, used: Node | None, index: int, weight: Node | None) -> Node
     mask = reach(op, node, used, index)
     if mask.shape == parent.shape:
         return mask
+    if not op.broadcasts:
+        mask = reduce.unbroadcast(cast(mask, parent.dtype), parent.shape)
     return fitted(cast(mask, parent.dtype), node, index)  # type: ignore[return-value]
 
 
@@ -81,6 +83,10 @@ def _in_product(node: Node, used: Node | None, index: int, weight: Node | None) 
 @functools.singledispatch
 def reach(op: Op, node: Node, used: Node, index: int) -> Node:
     """A mask over input `index`, or over its broadcast. An unknown op may use any of it."""
+    if node.expansion is not None:
+        inner = built_since(1 + max(x.serial for x in node.inputs), [node.expansion])
+        if all(isinstance(x.op, Elementwise) or not (x.inputs or x.shape) for x in inner):
+            return used
     return spread(reduce.any(used), node.inputs[index])
 
 

@@ -12,12 +12,12 @@ from typing import Any
 
 from autograd.core.provenance import on_behalf_of
 from autograd.graph import Node, Op, ancestors_first
-from autograd.ops.arithmetic import Divide, Multiply, Power, Sqrt
+from autograd.ops.arithmetic import Divide, Multiply, Power, Sqrt, minimum
 from autograd.ops.elementwise import Chain, Elementwise, MaskedProduct, cast
 from autograd.ops.exponential import Log, Log1mExp, Log1p, Log2, Log10
 from autograd.ops.products import MatMul
 from autograd.ops.signs import always_positive, never_negative, scalar_value
-from autograd.ops.slopes import Singular, StrictChain, Weighted, strict_chain, weighted
+from autograd.ops.slopes import Singular, StrictChain, finite, strict_chain
 from autograd.ops.trigonometric import ArcCos, ArcCosh, ArcSin, ArcTanh
 from autograd.sweep.edges import Edges
 from autograd.sweep.totals import Term, total
@@ -52,7 +52,7 @@ def _other_factor(node: Node, index: int) -> Node | None:
     """What the slope along an input is in proportion to, unless that cannot be 0."""
     kind = type(node.op)
     is_product = kind in (Multiply, MatMul, MaskedProduct)
-    if not (is_product or (kind, index) in [(Divide, 1), (Chain, 1), (Weighted, 0)]):
+    if not (is_product or (kind, index) in [(Divide, 1), (Chain, 1)]):
         return None
     other = node.inputs[1 - index]
     return None if other is node.inputs[index] or scalar_value(other) else other
@@ -87,31 +87,48 @@ class Zeros:
             for index, parent in enumerate(node.inputs)
             if parent in varying and is_pole(node, index)
         }
-        #: Nodes whose own slope may be infinite, and those whose gradient may be.
+        #: Nodes whose own slope may be infinite; then, those whose gradient may be.
         self._over_pole = {node for node, _ in self._poles}
-        self._under_pole = {node.inputs[index] for node, index in self._poles}
         for node in order if self._poles else ():
             if node in varying and not self._over_pole.isdisjoint(edges.parents(node)):
                 self._over_pole.add(node)
-        for node in reversed(order) if self._poles else ():
-            if node in self._under_pole:
-                self._under_pole.update(edges.parents(node))
+        self._under_pole = self._beneath(self._poles)
+        #: There, 0 times infinity may have made the derivative NaN, whatever the weights are.
+        earlier = [edge for edge in self._poles if type(edge[0].op) is StrictChain]
+        self._under_derivative = self._beneath(earlier)
+
+    def _beneath(self, poles: Collection[tuple[Node, int]]) -> set[Node]:
+        def parents(node: Node) -> Sequence[Node]:
+            return self._edges.parents(node) if node in self._varying else ()
+
+        return set(ancestors_first([node.inputs[index] for node, index in poles], parents))
 
     def apply_rule(self, node: Node, grad: Node, index: int) -> Any:
         """The op's gradient for one input, before it is fitted to that input."""
         op: Any = node.op
         if not self._poles:
             return op.backward(node, grad, index)
-        if (node, index) not in self._poles:
-            result = op.backward(node, grad, index)
-        elif (result := op.derivative(node, index)) is not None:
-            used = self.used(node)
-            result = strict_chain(grad, result, *[] if used is None else [cast(used, bool)])
-        if (node in self._under_pole or node in self._over_pole) and not isinstance(op, MatMul):
-            weight = _other_factor(node, index)
-            if weight is not None and weight not in self._varying:
-                result = weighted(result, weight)
-        return result
+        other = _other_factor(node, index)
+        # A weight of 0 silences an infinite gradient too, and in forward mode an infinite tangent.
+        weighted = other is not None and self._meets_infinity(node, index)
+        if weighted and type(op) is Multiply and other not in self._varying:
+            return MaskedProduct()(grad, other)
+        if weighted and type(op) is Divide:  # where a numerator of 0 varies, its own path tells
+            grad, slope = MaskedProduct()(grad, node), -1 / node.inputs[1]
+        elif (node, index) not in self._poles:
+            return op.backward(node, grad, index)
+        elif (slope := op.derivative(node, index)) is None:
+            return None
+        elif type(op) in (Divide, Power) and scalar_value(node.inputs[0]) is None:
+            # What is infinite because its operand is, is at no pole: as after an overflow.
+            slope = finite(slope, minimum(abs(node.inputs[0]), abs(node)))
+        used = self.used(node) if (node, index) in self._poles else None
+        return strict_chain(grad, slope, *[] if used is None else [cast(used, bool)])
+
+    def _meets_infinity(self, node: Node, index: int) -> bool:
+        """Whether a pole lies above or below this edge, and no earlier sweep has met it."""
+        beside_pole = node in self._under_pole or node.inputs[index] in self._over_pole
+        return beside_pole and node not in self._under_derivative
 
     def used(self, node: Node) -> Mask:
         """The elements of `node` that the outputs use. Its children must have been swept."""
@@ -176,7 +193,7 @@ class Zeros:
         is_gradient = isinstance(op, Chain) or (isinstance(op, MaskedProduct) and index == 0)
         if is_gradient or other not in self._varying:
             return lambda: other != 0
-        if self._transposed or isinstance(op, Weighted):
+        if self._transposed:
             return None
         if other not in self._over_pole and not isinstance(op, MaskedProduct):
             return lambda: other != 0

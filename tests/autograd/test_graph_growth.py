@@ -86,6 +86,7 @@ def energy(x):
 
 TURNS = {
     "grad": lambda x: ag.grad(energy)(x),
+    "a distance": lambda x: ag.grad(lambda x: np.sum((abs(x) - 2) ** 2 + ag.norm(x) ** 3))(x),
     "a closure": lambda x: ag.grad(lambda t: energy(t * x))(1.0),
     "jvp": lambda x: ag.jvp(np.sin, (x,), (np.ones(2),))[1],
     "vjp": lambda x: ag.vjp(np.sin, x)[1](np.ones(2))[0],
@@ -112,6 +113,17 @@ def chained(x, depth):
     for _ in range(depth):
         x = np.log(1 + np.exp(x)) - 0.5
     return x
+
+
+def test_the_whole_table_through_even_powers():
+    def nodes(depth):
+        z = ag.variable(1.0)
+        for _ in range(depth):
+            r = abs(z)
+            z = r * r * r + (r * r) ** 2 + 0.5 * r * r
+        return len(ag.topological_order(dict(ag.grad_table(z))))
+
+    assert nodes(50) < 11 * nodes(5)
 
 
 def test_the_whole_table_through_a_chain_of_stable_forms():

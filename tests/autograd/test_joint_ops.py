@@ -119,3 +119,16 @@ def test_slogdet_factorises_once():
     a = ag.placeholder((3, 3))
     plan = ag.function([a], [*ag.slogdet(a)]).plan(np.eye(3))
     assert [len(step.writes) for step in plan if step.kind == "host"] == [2]
+
+
+def test_jit_follows_what_the_rule_reads():
+    factor = [2.0]
+
+    class Scaled(Polar):
+        def gradients(self, results, grads, wanted):
+            return [factor[0] * grads[0], None]
+
+    slope = ag.jit(ag.grad(lambda x: Scaled()(x, x)[0]))
+    assert slope(1.0) == 2
+    factor[0] = 3.0
+    assert slope(1.0) == 3

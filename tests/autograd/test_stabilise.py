@@ -23,8 +23,9 @@ def softmax(z):
 # Numbers with 1,000 digits, and the methods that NumPy calls on arrays of objects.
 EXACT = mpmath.mp.clone()
 EXACT.dps = 1000
-for _name in ("exp", "expm1", "log", "log1p", "cosh", "sinh"):
+for _name in ("exp", "expm1", "log", "log1p", "log10", "cosh", "sinh"):
     setattr(EXACT.mpf, _name, lambda x, name=_name: getattr(EXACT, name)(x))
+EXACT.mpf.log2 = lambda x: EXACT.log(x, 2)
 
 LARGE, SMALL = [-800.0, 800.0], [-1e-20, 1e-20]
 FORMULAS = [
@@ -47,6 +48,8 @@ FORMULAS = [
     (lambda z: 1 / (1 + exp(-z)), LARGE),
     (lambda z: exp(z) / exp(z).sum(), LARGE),
     (lambda z: log(exp(z)), LARGE),
+    (lambda z: np.log10(exp(z)), LARGE),
+    (lambda z: np.log2(exp(z)), LARGE),
     (lambda z: log(exp(z)[None].mean(1)), LARGE),
     (lambda z: log(exp(z) + exp(2 * z)), LARGE),
     (lambda z: log(1 - exp(z)), [-1e-18, -50.0]),
@@ -139,6 +142,14 @@ def test_other_uses_of_an_exponential_leave_it_stable():
         return p * log(p) + log(1 - p) + p * x / (p - 1) + (p - 1) / (p + 1)
 
     assert_allclose(ag.value_and_grad(f)(-1e-18), [log(1e-18) + 1, -1e18])
+
+
+def test_formulas_that_make_up_for_nothing_keep_their_forms():
+    z = ag.constant([-800.0, 1e-18, 800.0])
+    p = exp(z)
+    u = 1 + p
+    values = ag.evaluate([log(p), log(u), p - 1, np.diff(p), np.log10(p), 1 - 1 / u])
+    assert_allclose([values[0][0], values[1][2], values[2][1]], [-800, 800, 1e-18])
 
 
 def test_a_stable_form_in_float32():

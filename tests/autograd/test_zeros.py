@@ -253,3 +253,56 @@ def test_masks_are_built_only_where_a_slope_can_be_infinite():
     scaled = x / np.sqrt(np.mean(x * x, 1, keepdims=True) + 1e-5)
     names = {node.op.name for node in ag.topological_order(ag.gradients(ag.relu(scaled).sum(), x))}
     assert "Chain" in names and not names & {"StrictChain", "Any", "Weighted"}
+
+
+def test_a_weight_that_starts_at_zero_learns_from_a_curvature(run):
+    assert run(ag.grad(lambda w: (ag.hessian(lambda t: w / t)(2.0) - 1) ** 2), 0) == -0.5
+    assert run(ag.grad(lambda w: ag.hessian(lambda t: np.log(1 + w * t * t))(2.0)), 0) == 2
+    assert run(ag.grad(lambda w: forward(lambda t: w * np.sqrt(t))(4.0)), 0) == 0.25
+
+
+def test_the_slope_of_a_derivative_that_is_nan(run):
+    mixed = ag.grad(ag.grad(lambda w, t: w * np.sqrt(t) * np.sqrt(t), 1))
+    assert_true_or_nan(run(mixed, 1, 0), 1)
+
+
+def test_an_infinity_that_is_meant_is_flat(run):
+    def energy(x):
+        return np.sum(1 / np.sqrt((x[:, None] - x) ** 2 + np.diag([INF, INF])))
+
+    def hill(k, n):
+        return np.sum(1 / (1 + (k / np.array([0.0, 1.0])) ** n))
+
+    def censored(s, k):
+        return np.sum(np.exp(-((np.array([1, INF]) / s) ** k)))
+
+    assert_allclose(run(ag.grad(energy), [0, 1]), [2, -2])
+    assert_allclose(run(ag.grad(hill, (0, 1)), 1, 2), [-0.5, 0])
+    assert_allclose(run(ag.grad(censored), 1, 2), 2 / np.e)
+
+
+def test_impossible_transitions(run):
+    assert_allclose(run(ag.grad(lambda w: ag.logsumexp(np.log(MASK * w / (MASK @ w)))), [1, 2]), 0)
+
+
+def test_an_expanded_op_with_a_rule_of_its_own_keeps_a_branch_unused(run):
+    class StraightThrough(ag.Op):
+        def expand(self, x):
+            return ag.round(2 * x) / 2
+
+        def backward(self, node, grad, index):
+            return grad
+
+    def f(t):
+        return np.where(t > 0, StraightThrough()(np.sqrt(t)), 0).sum()
+
+    assert_array_equal(run(ag.grad(f), [0, 4]), [0, 0.25])
+
+
+def test_a_scaled_square_does_not_overflow(run):
+    assert_allclose(run(lambda a: 1e-300 * abs(a) * abs(a), 1e200), 1e100)
+
+
+def test_find_nan_names_the_kink():
+    found = ag.find_nan(ag.hessian(lambda t: np.cos(abs(t)))(ag.variable(0.0)))
+    assert "<Abs" in str(found) and "no derivative" in str(found)

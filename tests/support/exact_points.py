@@ -1,7 +1,7 @@
 """Random formulas at points where values are exactly 0, 1 or equal, against exact differences.
 
 Random points never meet a pole or a kink, and these nearly always do. The reference is the formula
-as written, in numbers of 200 digits. A derivative may be NaN, but a finite one must be right.
+as written, in numbers of 250 digits. A derivative may be NaN, but a finite one must be right.
 """
 
 import itertools
@@ -12,7 +12,7 @@ import numpy as np
 import autograd as ag
 
 EXACT = mpmath.mp.clone()
-EXACT.dps = 200
+EXACT.dps = 250
 STEP = EXACT.mpf(2) ** -128
 VALUES = (0.0, 0.0, 0.0, 1.0, 1.0, -1.0, 0.5, 2.0)
 TOLERANCE = 1e-7
@@ -160,15 +160,15 @@ MOVES = [
 
 
 class Formula:
-    """A scalar function of a vector of three, and a `point` at which it has a value."""
+    """A scalar function of two vectors of three, and a `point` at which it has a value."""
 
     def __init__(self, seed):
         rng = np.random.default_rng([seed, 1])
-        self.point, self.steps = rng.choice(VALUES, 3), []
+        self.point, self.steps = rng.choice(VALUES, 6), []
         self.weights = rng.choice([1.0, 1.0, -0.5, 3.0], 3)
         self.direction = rng.choice([1.0, -0.75, 0.25, 0.0], 3)
         for _ in range(rng.integers(2, 7)):
-            count = len(self.steps) + 1
+            count = len(self.steps) + 2
             first = count - 1 if rng.random() < 0.8 else rng.integers(count)
             moves = [rng.integers(len(MOVES))]
             if moves[0] < len(SHARP) and rng.random() < 0.7:
@@ -176,11 +176,11 @@ class Formula:
             for move, operand in zip(moves, (first, count), strict=False):
                 self.steps.append((int(move), int(operand), int(rng.integers(count))))
             if self.exactly(0) is None:
-                del self.steps[count - 1 :]
+                del self.steps[count - 2 :]
         self._values = {}
 
-    def __call__(self, x, m=ag):
-        values = [x]
+    def __call__(self, x, w, m=ag):
+        values = [w, x]
         for move, first, second in self.steps:
             values.append(MOVES[move](m, values[first], values[second]))
             if m is not ag:
@@ -190,13 +190,14 @@ class Formula:
     def exactly(self, offsets, m=None):
         """The value at so many steps from the point, or None where there is no finite one."""
         try:
-            value = self(self.point.astype(object) + STEP * (offsets + np.zeros(3)), m or Exact())
+            point = self.point.astype(object) + STEP * (offsets + np.zeros(6))
+            value = self(point[:3], point[3:], m or Exact())
         except Undefined:
             return None
         return value if EXACT.isfinite(value) else None
 
     def at(self, offsets):
-        key = tuple(offsets + np.zeros(3))
+        key = tuple(offsets + np.zeros(6))
         if key not in self._values:
             self._values[key] = self.exactly(offsets)
         return self._values[key]
@@ -221,7 +222,10 @@ class Formula:
         if not found or max(map(abs, found)) > 1e6 or max(found) - min(found) > TOLERANCE / 10:
             return None
         # A mixed difference is 0 across some kinks that each direction alone shows.
-        if len(directions) > 1 and any(self.derivative(one) is None for one in directions):
+        if len(directions) > 1 and any(
+            self.derivative(*some) is None
+            for some in itertools.combinations(directions, len(directions) - 1)
+        ):
             return None
         return float(found[0])
 
@@ -250,8 +254,8 @@ class Formula:
 
     def is_rounded(self):
         """Whether floats miss a pole or a kink that exact numbers meet, or the other way round."""
-        x = ag.placeholder((3,))
-        floats, exact = [x], [self.point.astype(object) + EXACT.zero]
+        x = ag.placeholder((6,))
+        floats, exact = ([v[3:], v[:3]] for v in (x, self.point.astype(object) + EXACT.zero))
         for move, first, second in self.steps:
             floats.append(MOVES[move](ag, floats[first], floats[second]))
             exact.append(MOVES[move](Exact(), exact[first], exact[second]))
@@ -264,23 +268,39 @@ class Formula:
         return False
 
 
+def _along(f, direction):
+    return lambda x, w: ag.jvp(lambda x: f(x, w), (x,), (direction,))[1]
+
+
+def _pulled_along(f, direction):
+    return lambda x, w: ag.grad(f)(x, w) @ direction
+
+
+#: The derivative of `f` given a direction `v` for x; the input that its result's axes belong to;
+#: and how often it is taken along `v`.
 MODES = {
-    "tangent": lambda f, x: ag.jvp(f, (x,), (f.direction,))[1],
-    "Hessian": lambda f, x: ag.hessian(f)(x),
-    "forward over reverse": lambda f, x: ag.jvp(ag.grad(f), (x,), (f.direction,))[1],
-    "reverse over forward": lambda f, x: ag.grad(lambda x: MODES["tangent"](f, x))(x),
+    "tangent": (_along, 0, 1),
+    "Hessian": (lambda f, v: ag.hessian(f), 0, 0),
+    "forward over reverse": (lambda f, v: _along(ag.grad(f), v), 0, 1),
+    "reverse over forward": (lambda f, v: ag.grad(_along(f, v)), 0, 1),
+    "by w, of a gradient": (lambda f, v: ag.grad(_pulled_along(f, v), 1), 1, 1),
+    "by w, of a tangent": (lambda f, v: ag.grad(_along(f, v), 1), 1, 1),
+    "by w, of a curvature": (lambda f, v: ag.grad(_pulled_along(_pulled_along(f, v), v), 1), 1, 2),
+    "gradient": (lambda f, v: ag.grad(f), 0, 0),
 }
 
 
 def derivatives_against_differences(seed, counts, backend="numpy"):
-    """The gradient, and one of the other first and second derivatives."""
-    f, x, units = Formula(seed), ag.placeholder((3,)), np.eye(3)
-    mode, along = [*MODES][seed % len(MODES)], f.direction
-    nodes = {"gradient": ag.grad(f)(x), mode: MODES[mode](f, x)}
-    results = ag.function([x], nodes, backend=backend)(f.point)
+    """The gradient, and one of the other derivatives."""
+    f, inputs = Formula(seed), [ag.placeholder((3,)), ag.placeholder((3,))]
+    names = "gradient", [*MODES][seed % (len(MODES) - 1)]
+    nodes = {name: MODES[name][0](f, f.direction)(*inputs) for name in names}
+    results = ag.function(inputs, nodes, backend=backend)(f.point[:3], f.point[3:])
+    along = np.append(f.direction, np.zeros(3))
     for name, result in results.items():
+        _, by, times = MODES[name]
         for place in np.ndindex(np.shape(result)):
-            directions = [*units[[*place]], *[along] * (name not in ("gradient", "Hessian"))]
+            directions = [*np.eye(6)[3 * by :][[*place]], *[along] * times]
             got, expected = result[place], f.derivative(*directions)
             if expected is None:
                 outcome = "not smooth"

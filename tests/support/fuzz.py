@@ -81,7 +81,7 @@ def check(seed, counts, pytorch=True):
         trial.stabilised_against_as_written()
         if pytorch:
             trial.gradients_against_pytorch()
-        derivatives_against_differences(seed, counts, "llvm" if seed % 7 == 6 else "numpy")
+        derivatives_against_differences(seed, counts, "llvm" if seed % 11 == 10 else "numpy")
 
 
 def work(seeds):

@@ -47,7 +47,7 @@ _GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerato
 _COLLECTIONS = (list, set, collections.deque, KeysView, ValuesView)
 _FEW_ATTRIBUTES = 6  # so many lookups cost what one comparison of sets does
 _CONSTRUCTORS = {"__init__", "__post_init__", "__new__"}
-_RULES_OF_AN_OP = {"infer", "expand", "backward", "derivative", "batch"}
+_RULES_OF_AN_OP = {"infer", "expand", "backward", "derivative", "gradients", "batch"}
 
 
 class Reach:
@@ -210,6 +210,8 @@ class Reach:
             conditions.add(f"bytes({conditions.name(value)}) == {conditions.name(bytes(value))}")
         elif isinstance(value, ContextVar):
             self._watch(f"{conditions.name(value)}.get(None)", value.get(None))
+        elif isinstance(value, np.void):  # a row of a structured array, and a view of it
+            self._pending.append(value.base)
         elif isinstance(value, weakref.ref):
             self._pending.append(value())
         elif hasattr(type(value), "__dlpack__"):  # another library's array, if NumPy can view it
