@@ -50,6 +50,8 @@ class Op:
                 name for some in declared for name in some if "ClassVar" not in str(some[name])
             ]
             cls.parameter_names, BUILT_IN_OPS[built_in] = tuple(names), cls
+        elif "forward" in vars(cls) and "expand" not in vars(cls):
+            cls.expand = Op.expand  # type: ignore[method-assign]  # a parent's would hide `forward`
 
     def __init__(self, *values: Any, **named: Any) -> None:
         if not (names := self.parameter_names):  # a user's op may have other bases

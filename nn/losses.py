@@ -11,7 +11,7 @@ from typing import Any
 
 import autograd as ag
 from nn.data import tables
-from nn.outputs import kinds
+from nn.outputs import kinds, teaching
 from nn.support import checks
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -52,6 +52,7 @@ def binary_cross_entropy(
     An output that has been through a sigmoid already does not go through another.
     """
     output, target = paired(logits, target)
+    teaching.suggest(output, kinds.LABEL_LOGITS)
     message = "a target of binary_cross_entropy must be between 0 and 1, not {}"
     target = ag.require(target, (target >= 0) & (target <= 1), message, target)
     if smoothing := checks.number(label_smoothing, "label_smoothing", below=1):
@@ -119,6 +120,7 @@ def cross_entropy(
             "for a single output unit, use binary_cross_entropy"
         )
     surprises = _class_surprises(logits)
+    teaching.suggest(logits, kinds.CLASS_LOGITS)
     if by_label is not None:
         if logits.shape[-1] is None:
             raise ag.ShapeError(f"class_weights by label need a known number of classes: {logits}")

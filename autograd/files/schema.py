@@ -44,7 +44,8 @@ _PARAMETERS: dict[str, Any] = {
 #: The least and the most operands of the ops that take neither one, nor as many as their ufunc.
 _OPERANDS = {
     (0, 0): "Positions",
-    (2, 2): "Chain KinkSlope Length MaskedProduct MatMul Recurrence Singular Solve Weighted",
+    (1, 2): "Finite",
+    (2, 2): "Chain KinkSlope Length MaskedProduct MatMul Recurrence Singular Solve",
     (2, 3): "StrictChain",
     (3, 3): "Clip Dropout Updating Where",
     (1, math.inf): "Concatenate Gather ScatterAdd Stack",

@@ -17,8 +17,9 @@ from autograd.core.shapes import exact, stretches
 from autograd.core.structure import op_key
 from autograd.graph import Constant, Leaf, Node, Op, ancestors_first
 from autograd.ops.arithmetic import Multiply, Power, sqrt
+from autograd.ops.cumulative import CumProd, Prod
 from autograd.ops.elementwise import Chain, Elementwise, Require, cast, where
-from autograd.ops.indexing import ScatterAdd
+from autograd.ops.indexing import Gather, ScatterAdd
 from autograd.ops.products import MatMul
 from autograd.ops.reduce import Reduction, Sum
 from autograd.ops.shape import BroadcastTo, FedSize, Reshape, Transpose
@@ -127,6 +128,18 @@ def nothing_to_reduce(node: Node) -> Node | None:
     return _reshaped(x, node.shape) if all(stretches(x.shape[i]) for i in node.op.axes) else None
 
 
+def product_in_order(node: Node) -> Node | None:
+    """Factors that balance each other could overflow, or vanish, if vector lanes parted them."""
+    assert isinstance(node.op, Prod)
+    x, axes = node.inputs[0], node.op.axes
+    count = math.prod(sizes(x)[axis] for axis in axes)
+    if node.dtype.kind != "f" or count < 3:
+        return None
+    kept = [axis for axis in range(x.ndim) if axis not in axes]
+    lines = _reshaped(Transpose((*axes, *kept))(x), (count, *node.shape))
+    return Gather()(CumProd(0)(lines), Constant(np.array(count - 1, np.int64)))
+
+
 def always_holds(node: Node) -> Node | None:
     return node.inputs[0] if number(node.inputs[1]) else None
 
@@ -184,6 +197,7 @@ RULES: dict[type[Op], list[Rule]] = {
     BroadcastTo: [declared_ones, one_view],
     Transpose: [one_transpose],
     Reduction: [nothing_to_reduce],
+    Prod: [product_in_order],
     Require: [always_holds],
     ScatterAdd: [long_scatter],
     MatMul: [vectors_as_matrices, product_as_sum, narrow_product_transposed],

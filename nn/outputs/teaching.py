@@ -159,6 +159,14 @@ def teach_by_gradients(gradients: Any, trained: Collection[ag.Variable]) -> None
     teach([*dict.fromkeys(origin for origin in origins if origin is not None)], trained)
 
 
+def suggest(output: ag.Node, kind: str) -> None:
+    """Give `kind` to the models behind `output` that have none: updates may be written by hand."""
+    if kinds.read(output).kind is None:
+        for maker in makers_of(output):
+            if (module := maker.module()) is not None:
+                note_trained_kind(module, kind)
+
+
 def note_trained_kind(model: Module, kind: str) -> None:
     vars(model)["trained_kind"] = kind  # a frozen dataclass would refuse an assignment
 

@@ -316,3 +316,12 @@ def test_a_norm_outlives_the_overflow_of_its_powers(order, scale, dtype, backend
     value, gradient = ag.function([x], [norm, ag.gradients(norm, x)], backend=backend)(scale * v)
     assert_allclose(value, scale * expected, rtol=1e-5)
     assert_allclose(gradient, (v / expected) ** (order - 1), rtol=1e-5)
+
+
+@pytest.mark.parametrize("axis", [None, 1, (0, 2)])
+def test_a_product_of_factors_that_balance_each_other_is_numpys(run, axis):
+    factors = np.tile([1e-200, 1e200], 32) * np.linspace(1, 2, 64)
+    x = np.moveaxis(np.tile(factors, (4, 2, 1)), 2, 1 if axis == 1 else 2).copy()
+    assert_allclose(run(lambda x: ag.prod(x, axis), x), np.prod(x, axis), rtol=1e-12)
+    few = np.array([1e-200, 1e200, 1e-200])
+    assert_allclose(run(ag.prod, few), 1e-200)

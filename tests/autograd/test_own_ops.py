@@ -109,3 +109,12 @@ def test_a_faulty_op_is_caught(method, body, error, message):
     op = type("Faulty", (Dot,), {method: body})()
     with pytest.raises(error, match=message):
         ag.value_and_grad(op)(X[0], X[1])
+
+
+def test_the_forward_of_a_subclass_replaces_its_parents_expansion(backend):
+    class HardSigmoid(ag.Sigmoid):
+        def forward(self, x):
+            return np.clip(x / 4, 0, 0.5)
+
+    x = ag.placeholder(X.shape)
+    assert_allclose(ag.function([x], HardSigmoid()(x), backend=backend)(X), np.clip(X / 4, 0, 0.5))

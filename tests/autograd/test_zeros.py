@@ -252,7 +252,7 @@ def test_masks_are_built_only_where_a_slope_can_be_infinite():
     x = ag.placeholder((None, 3))
     scaled = x / np.sqrt(np.mean(x * x, 1, keepdims=True) + 1e-5)
     names = {node.op.name for node in ag.topological_order(ag.gradients(ag.relu(scaled).sum(), x))}
-    assert "Chain" in names and not names & {"StrictChain", "Any", "Weighted"}
+    assert "Chain" in names and not names & {"StrictChain", "Any", "MaskedProduct"}
 
 
 def test_a_weight_that_starts_at_zero_learns_from_a_curvature(run):

@@ -61,8 +61,8 @@ IN_CODE = {
     "log(2 + x) taken for log1p(x)": (stabilise.Match, "is_number", _any_number, 161),
 }
 AT_EXACT_POINTS = {
-    "0 times infinity taken for 0": (zeros, "is_pole", lambda *_: False, 51),
-    "conventions multiplied together": (kinks.Conventions, "doubts", lambda *_: None, 13),
+    "0 times infinity taken for 0": (zeros, "is_pole", lambda *_: False, 48),
+    "conventions multiplied together": (kinks.Conventions, "doubts", lambda *_: None, 2),
 }
 IN_RULES = {
     "a slope 0.0001% off": (Tanh, "derivative", lambda op, y, _: 1.000001 - y * y, 17),

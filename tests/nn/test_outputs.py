@@ -108,13 +108,15 @@ def test_scoring_or_a_refused_fit_or_a_frozen_part_changes_no_kind():
     assert_allclose(model.predict_proba(X), expit(model.predict(X)), atol=1e-6)
 
 
-@pytest.mark.parametrize("way", ["minimize", "apply", "objective", "stream"])
+@pytest.mark.parametrize("way", ["minimize", "apply", "objective", "stream", "by hand"])
 def test_every_way_of_training_shows_the_kind(way):
     class OwnObjective(nn.Trainer):
         def objective(self, x, y, weights=None):
             return (nn.binary_cross_entropy(self.model(x), y),) * 2
 
     model = nn.MLP([2, 3], seed=0)
+    if way != "by hand":
+        nn.cross_entropy(model(X), CLASSES)  # the training, which comes later, overrules this
     loss = nn.binary_cross_entropy(model(X), LABELS)
     if way == "minimize":
         nn.SGD().minimize(loss)
@@ -122,6 +124,9 @@ def test_every_way_of_training_shows_the_kind(way):
         nn.SGD().apply({v: ag.gradients(loss, v) for v in model.parameters().values()})
     elif way == "objective":
         OwnObjective(model).fit(X, LABELS)
+    elif way == "by hand":
+        steps = {v: v - ag.gradients(loss, v) for v in model.parameters().values()}
+        ag.function([], loss, updates=steps)()
     else:
         trainer = nn.Trainer(model, "binary_cross_entropy")
         trainer.fit([(X, LABELS)], validation=(X, LABELS), metrics="accuracy")

@@ -11,7 +11,6 @@ import autograd as ag
 from autograd.compiler import build
 from autograd.rewrite import stabilise
 from autograd.rewrite.lower import lower
-from autograd.runtime.interpreter import random_updates
 from autograd.sweep.edges import Edges
 from autograd.sweep.kinks import DISTANCES
 
@@ -31,7 +30,7 @@ class Trial:
             for backend in ("llvm", "numpy")
         )
         order = ag.topological_order([graph.outputs, [*graph.updates.values()]])
-        updates = {**random_updates(order), **self.interpreted.updates}
+        updates = {**ag.state_updates(order), **self.interpreted.updates}
         variables = [node for node in [*order, *updates] if isinstance(node, ag.Variable)]
         self.start = {variable: variable.value for variable in variables}
         self.results = [*graph.outputs, *[updates.get(v, v) for v in self.start]]
