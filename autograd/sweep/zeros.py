@@ -7,13 +7,14 @@ do not tell the result, and it is NaN. So a pole, and no other op, asks which el
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from autograd.core.provenance import on_behalf_of
 from autograd.graph import Node, Op, ancestors_first
 from autograd.ops.arithmetic import Divide, Multiply, Power, Sqrt, minimum
-from autograd.ops.elementwise import Chain, Elementwise, MaskedProduct, cast
+from autograd.ops.elementwise import Chain, Elementwise, MaskedProduct, cast, where
 from autograd.ops.exponential import Log, Log1mExp, Log1p, Log2, Log10
 from autograd.ops.products import MatMul
 from autograd.ops.signs import always_positive, never_negative, scalar_value
@@ -114,7 +115,10 @@ class Zeros:
         if weighted and type(op) is Multiply and other not in self._varying:
             return MaskedProduct()(grad, other)
         if weighted and type(op) is Divide:  # where a numerator of 0 varies, its own path tells
-            grad, slope = MaskedProduct()(grad, node), -1 / node.inputs[1]
+            numerator, divisor = node.inputs
+            # Over an infinite divisor the quotient is 0 too, but that is no weight of 0.
+            weight = where(abs(divisor) == math.inf, numerator, node)
+            grad, slope = MaskedProduct()(grad, weight), -1 / divisor
         elif (node, index) not in self._poles:
             return op.backward(node, grad, index)
         elif (slope := op.derivative(node, index)) is None:

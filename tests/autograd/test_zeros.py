@@ -306,3 +306,11 @@ def test_a_scaled_square_does_not_overflow(run):
 def test_find_nan_names_the_kink():
     found = ag.find_nan(ag.hessian(lambda t: np.cos(abs(t)))(ag.variable(0.0)))
     assert "<Abs" in str(found) and "no derivative" in str(found)
+
+
+def test_a_quotient_of_zero_over_an_infinite_divisor_is_no_weight(run):
+    def tangent(t):
+        return ag.jvp(lambda t: np.array([2.0, 1.0]) / (1 + 1 / t), (t,), (np.ones(2),))[1]
+
+    # The slope at 0 is 2, which the chain rule cannot find. It must not be called 0.
+    assert_allclose(run(tangent, [0, 1]), [np.nan, 0.25])

@@ -14,6 +14,7 @@ import autograd as ag
 EXACT = mpmath.mp.clone()
 EXACT.dps = 250
 STEP = EXACT.mpf(2) ** -128
+LARGEST = 1e100  # a larger value would leave too few digits for its third differences
 VALUES = (0.0, 0.0, 0.0, 1.0, 1.0, -1.0, 0.5, 2.0)
 TOLERANCE = 1e-7
 
@@ -188,13 +189,13 @@ class Formula:
         return m.sum(values[-1] * self.weights)
 
     def exactly(self, offsets, m=None):
-        """The value at so many steps from the point, or None where there is no finite one."""
+        """The value at so many steps from the point, or None where there is no usable one."""
         try:
             point = self.point.astype(object) + STEP * (offsets + np.zeros(6))
             value = self(point[:3], point[3:], m or Exact())
         except Undefined:
             return None
-        return value if EXACT.isfinite(value) else None
+        return value if abs(value) < LARGEST else None
 
     def at(self, offsets):
         key = tuple(offsets + np.zeros(6))

@@ -58,6 +58,7 @@ OPS = {
     "Reshape": lambda op, *inputs: inputs[0].reshape(_shape(op, inputs)),
     "BroadcastTo": lambda op, *inputs: inputs[0].broadcast_to(_shape(op, inputs)),
     "Transpose": lambda op, x: x.permute(op.axes),
+    "LogSumExp": lambda op, x: torch.logsumexp(x, op.axes, op.keepdims) if op.axes else x,
     "Slice": lambda op, x: x.take(_positions(op, x.shape)),
     "Unslice": _unslice,
     "Gather": lambda op, x, *indices: x[indices],
@@ -69,7 +70,7 @@ OPS = {
     "Cholesky": lambda op, a: torch.linalg.cholesky(a.tril() + a.tril(-1).mT),
 }
 #: Composites whose expansions have a kink that they do not have, or have another convention at.
-UNEXPANDED = ("ReLU", "LogAddExp", "Sigmoid", "Softplus", "StopGradient")
+UNEXPANDED = ("ReLU", "LogAddExp", "LogSumExp", "Sigmoid", "Softplus", "StopGradient")
 
 
 class NotFinite(Exception):
