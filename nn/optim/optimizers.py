@@ -110,8 +110,13 @@ class Optimizer:
     def _stepped(self, variable: ag.Variable, gradient: ag.Node, rate: Any) -> Updates:
         starts = self.initial_state(variable)
         slots = {name: self.slot(variable, name, start) for name, start in starts.items()}
-        value, state = self.next_values(variable, gradient, rate, slots)
-        return {variable: value} | {slots[name]: node for name, node in state.items()}
+        match self.next_values(variable, gradient, rate, slots):
+            case value, {**state} if state.keys() <= slots.keys():
+                return {variable: value} | {slots[name]: node for name, node in state.items()}
+        raise TypeError(
+            f"{type(self).__name__}.next_values must return the next value and a dict of the next "
+            f"state, whose names are among those of initial_state: {[*slots]}"
+        )
 
     def _updates(self, gradients: Updates) -> Updates:
         updates: Updates = {}

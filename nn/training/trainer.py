@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import autograd as ag
@@ -28,6 +28,12 @@ def _strength(name: str) -> Any:
         trainer.strengths[name].value = checks.number(strength, name)
 
     return property(lambda trainer: float(trainer.strengths[name].value), assign)
+
+
+def _by_variable(result: Updates, method: str) -> Updates:
+    if not isinstance(result, Mapping):
+        raise TypeError(f"{method} must return a dict from variables to nodes, not {result!r:.80}")
+    return result
 
 
 class Trainer:
@@ -171,7 +177,9 @@ class Trainer:
 
     def updates(self, objective: ag.Node) -> Updates:
         """What one step changes. Subclasses may replace the whole, or any of its three parts."""
-        return self.apply_gradients(self.reduce_gradients(self.compute_gradients(objective)))
+        own = _by_variable(self.compute_gradients(objective), "compute_gradients")
+        reduced = _by_variable(self.reduce_gradients(own), "reduce_gradients")
+        return _by_variable(self.apply_gradients(reduced), "apply_gradients")
 
     def compute_gradients(self, objective: ag.Node) -> Gradients:
         """The gradient for each trainable variable, from this process's rows."""

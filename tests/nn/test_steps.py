@@ -127,3 +127,23 @@ def test_scorers_of_metrics_that_are_made_anew_are_not_kept_for_good(monkeypatch
         learner.evaluate(X, Y, {"mean": metric})
     gc.collect()
     assert 0 < len(metrics) <= 8
+
+
+@pytest.mark.parametrize("part", ["compute_gradients", "reduce_gradients", "apply_gradients"])
+def test_a_part_of_the_step_that_returns_nothing_is_named(part):
+    forgetful = type("Forgetful", (nn.Trainer,), {part: lambda self, given: None})
+    with pytest.raises(TypeError, match=f"{part} must return a dict"):
+        forgetful(nn.MLP([2, 2])).fit(np.ones((4, 2)), np.ones((4, 2)))
+
+
+@pytest.mark.parametrize("result", [lambda x: x, lambda x: (x, {"misspelt": x})])
+def test_an_optimiser_that_returns_the_wrong_thing_is_told_what_to_return(result):
+    class Own(nn.Optimizer):
+        def initial_state(self, variable):
+            return {"mean": 0}
+
+        def next_values(self, value, gradient, rate, state):
+            return result(value)
+
+    with pytest.raises(TypeError, match=r"Own.next_values must return.*\['mean'\]"):
+        Own(0.1).minimize(ag.sum(ag.variable([1.0, 2.0])))
