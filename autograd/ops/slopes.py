@@ -26,8 +26,10 @@ class StrictChain(Elementwise, built_in="StrictChain"):
         return where(used[0], product, 0) if used else product
 
     def derivative(self, node: Node, index: int) -> Node:
-        # A product that has no value has no slope either.
-        return node.inputs[1] if index == 0 else where(node != node, node, node.inputs[0])
+        if index == 0:
+            return node.inputs[1]
+        # A product that has no value has no slope. As a factor, NaN lasts through derivatives.
+        return where(node != node, node * np.nan, node.inputs[0])
 
     def backward(self, node: Node, grad: Node, index: int) -> Node:
         return (self if index == 0 else MaskedProduct())(grad, self.derivative(node, index))

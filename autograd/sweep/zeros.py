@@ -197,7 +197,7 @@ class Zeros:
         is_gradient = isinstance(op, Chain) or (isinstance(op, MaskedProduct) and index == 0)
         if is_gradient or other not in self._varying:
             return lambda: other != 0
-        if self._transposed:
+        if self._transposed or node in self._under_derivative:  # its gradient may be infinite
             return None
         if other not in self._over_pole and not isinstance(op, MaskedProduct):
             return lambda: other != 0

@@ -314,3 +314,21 @@ def test_a_quotient_of_zero_over_an_infinite_divisor_is_no_weight(run):
 
     # The slope at 0 is 2, which the chain rule cannot find. It must not be called 0.
     assert_allclose(run(tangent, [0, 1]), [np.nan, 0.25])
+
+
+def test_a_mixed_derivative_through_zero_times_infinity_is_right_or_nan(run):
+    def coupled(t):
+        return np.cos(np.tanh(np.sqrt(t)[0]) * (t[1] ** 0.25) ** 2)
+
+    got = run(ag.hessian(coupled), [1, 0])[1, 0]
+    assert np.isnan(got) or got == pytest.approx(-np.tanh(1) / np.cosh(1) ** 2 / 2)
+
+
+def test_a_third_derivative_of_a_gradient_that_is_nan_is_right_or_nan(run):
+    def curvature(t, w):
+        matrix = np.array([[1.0, -1.0], [0.0, 2.0]])
+        slope = ag.grad(lambda t: np.sum(w * np.sqrt(matrix @ np.sqrt(t))))
+        return ag.grad(lambda t: slope(t)[0])(t)[0]
+
+    got = run(ag.grad(curvature, 1), [2, 0], [1, 1])[0]
+    assert np.isnan(got) or got == pytest.approx(-3 / 16 * 2**-1.75)

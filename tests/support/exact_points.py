@@ -264,7 +264,8 @@ class Formula:
             np.ravel(ag.evaluate(floats, {x: self.point})), np.ravel(exact), strict=True
         ):
             for special in (0, 1, -1):
-                if (got == special) != (value == special) and abs(value - special) < 1e-9:
+                gap = abs(value - special)
+                if (got == special) != (gap < STEP**4) and gap < 1e-9:
                     return True
         return False
 
