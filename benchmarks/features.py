@@ -55,8 +55,8 @@ def huge_drawings():
 def median_seconds(call):
     """Over at least three calls and 0.3 s, after one that may compile."""
     call()
-    times = []
-    while len(times) < 3 or sum(times) < 0.3:
+    times, end = [], time.perf_counter() + 0.3
+    while len(times) < 3 or time.perf_counter() < end:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)

@@ -122,7 +122,8 @@ def gradients_in_a_loop(turns):
             x = x - 0.01 * ag.grad(np.cos)(x)
         return x
 
-    return seconds(lambda: ag.grad(descend)(1.0))
+    # A second call would reuse the smaller graph's sweep, but the larger is too long to be kept.
+    return first_seconds(lambda: ag.grad(descend)(1.0))
 
 
 def table_through_stable_forms(depth):
