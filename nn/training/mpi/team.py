@@ -23,6 +23,8 @@ T = TypeVar("T")
 
 #: The name that a rank of the world publishes when its program ends.
 _FAREWELL = "gradtable-rank-{}-has-left"
+#: On an abort, the launcher drops whatever output it has not yet passed on.
+_LAST_WORDS_SECONDS = 0.5
 
 
 class Team:
@@ -95,6 +97,7 @@ class Ranks(Team):
                 sys.stderr.write(f"Rank {self.rank} failed:\n{traceback.format_exc()}")
                 sys.stderr.flush()
                 sys.stdout.flush()
+                time.sleep(_LAST_WORDS_SECONDS)
             finally:
                 self.communicator.Abort(1)
             raise
@@ -183,6 +186,7 @@ def _release_other_ranks() -> None:
     if hasattr(sys, "last_value") and not hasattr(sys, "ps1"):  # a prompt survives its errors
         from mpi4py.run import set_abort_status
 
+        time.sleep(_LAST_WORDS_SECONDS)
         set_abort_status(1)
     elif _names_are_private():
         # Python hides the status of sys.exit, so only a rank that waits can tell that it was too
