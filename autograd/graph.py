@@ -143,7 +143,9 @@ class Node(ArrayMethods):
         self.op, self.inputs, self.name, self.expansion = op, inputs, None, None
         self.weak = self.is_open = False
         for parent in inputs:
-            self.is_open |= parent.is_open
+            if parent.is_open:
+                self.is_open = True
+                break
         self.scope, source, self.origin, self.inner = provenance.context.get()
         self.source = source or provenance.calling_line()
         try:
@@ -164,7 +166,8 @@ class Node(ArrayMethods):
             raise TypeError(
                 f"{self.op.name}.infer must return (shape, dtype), not {inferred!r:.80}"
             ) from None
-        self.dtype = as_dtype(dtype)
+        is_checked = self.inputs and dtype is self.inputs[-1].dtype
+        self.dtype = dtype if is_checked else as_dtype(dtype)
 
     def _expand(self) -> None:
         inside = provenance.Context(self.scope, self.source, self.origin, inner=True)

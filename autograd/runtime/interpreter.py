@@ -74,11 +74,13 @@ def _forward(op: Op, node: Node, arrays: Sequence[Array]) -> Any:
 
 def _checked(node: Node, result: Any) -> Array:
     value = np.asarray(result)
+    if value.dtype is node.dtype and value.shape == node.shape:
+        return value
     if value.dtype.kind not in "biuf":
         raise TypeError(f"{node.op.name}.forward returned {value!r:.80}, not real numbers")
     if value.shape != node.shape:
         raise ShapeError(f"{node.op.name}.forward returned shape {value.shape} for {node}")
-    return value if value.dtype == node.dtype else value.astype(node.dtype, casting="same_kind")
+    return value.astype(node.dtype, casting="same_kind", copy=False)
 
 
 class _Step(NamedTuple):
