@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from autograd.graph import Node, as_node
 from autograd.loops.bodies import input_like
+from autograd.ops.axes import Transpose, swapaxes
 from autograd.ops.control import Control, Repetition, Wiring
-from autograd.ops.shape import Transpose, batch_size, held_to, shape_of, swapaxes
+from autograd.ops.shape import batch_size, held_to, shape_of
 from autograd.transforms.batching import batched, with_batch_axis
 
 

@@ -13,18 +13,10 @@ from autograd.graph import Constant, Node, as_node
 from autograd.loops.functions import scan
 from autograd.loops.states import finished, given_node
 from autograd.ops.arithmetic import add, maximum, minimum, multiply
+from autograd.ops.axes import expand_dims, moveaxis
 from autograd.ops.elementwise import Cast, cast, where
 from autograd.ops.indexing import WHOLE, Gather, Index, Span, Unslice, checked_index, getitem
-from autograd.ops.shape import (
-    Positions,
-    broadcast_to,
-    expand_dims,
-    moveaxis,
-    ones_like,
-    ravel,
-    reshape,
-    shape_of,
-)
+from autograd.ops.shape import Positions, broadcast_to, ones_like, ravel, reshape, shape_of
 from autograd.ops.updates import Update
 from autograd.transforms.conversions import with_known_shape
 from autograd.transforms.tracing import Trace

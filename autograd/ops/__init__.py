@@ -6,6 +6,7 @@ import typing
 from autograd.ops import stats as stats
 from autograd.ops.activations import *
 from autograd.ops.arithmetic import *
+from autograd.ops.axes import *
 from autograd.ops.contraction import *
 from autograd.ops.counting import *
 from autograd.ops.covariance import *

@@ -11,10 +11,11 @@ from autograd.core.shapes import Axes, normalise_axes
 from autograd.graph import Node
 from autograd.ops import reduce
 from autograd.ops.arithmetic import maximum, sign
+from autograd.ops.axes import WithAxes, squeeze
 from autograd.ops.elementwise import Elementwise, chain, stop_gradient, where
 from autograd.ops.exponential import exp, log, log1p
 from autograd.ops.logic import isfinite, isinf
-from autograd.ops.shape import WithAxes, reshape, shape_of, squeeze
+from autograd.ops.shape import reshape, shape_of
 
 __all__ = [
     "LogAddExp", "LogSoftmax", "LogSumExp", "ReLU", "Sigmoid", "Softmax", "Softplus", "log_softmax",

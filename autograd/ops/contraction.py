@@ -13,20 +13,11 @@ from numpy.typing import DTypeLike
 from autograd.core.shapes import ShapeError, match_sizes, normalise_axes, stretches
 from autograd.graph import Node, as_node
 from autograd.ops import reduce
+from autograd.ops.axes import expand_dims, moveaxis, squeeze, transpose
 from autograd.ops.elementwise import cast
 from autograd.ops.joining import of_one_dtype, stack, unstack
 from autograd.ops.selection import diagonal
-from autograd.ops.shape import (
-    expand_dims,
-    held_to,
-    moveaxis,
-    product_of,
-    ravel,
-    reshape,
-    shape_of,
-    squeeze,
-    transpose,
-)
+from autograd.ops.shape import held_to, product_of, ravel, reshape, shape_of
 
 __all__ = [
     "cross", "dot", "einsum", "inner", "kron", "matvec", "outer", "tensordot", "vdot", "vecdot",

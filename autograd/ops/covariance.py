@@ -12,10 +12,11 @@ from autograd.core.shapes import ShapeError
 from autograd.graph import Node, as_node
 from autograd.ops import reduce
 from autograd.ops.arithmetic import clip, maximum, sqrt
+from autograd.ops.axes import squeeze
 from autograd.ops.elementwise import cast, require, stop_gradient
 from autograd.ops.joining import atleast_2d, concatenate
 from autograd.ops.selection import diagonal
-from autograd.ops.shape import held_like, shape_of, squeeze
+from autograd.ops.shape import held_like, shape_of
 from autograd.ops.statistics import average
 
 __all__ = ["corrcoef", "cov"]

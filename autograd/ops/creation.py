@@ -12,6 +12,7 @@ from autograd import trees
 from autograd.core.shapes import ShapeError
 from autograd.graph import Node, as_node
 from autograd.ops.arithmetic import add, power, sign
+from autograd.ops.axes import expand_dims, moveaxis
 from autograd.ops.elementwise import aligned, cast, where
 from autograd.ops.exponential import exp, log
 from autograd.ops.joining import stack
@@ -21,9 +22,7 @@ from autograd.ops.shape import (
     Positions,
     as_extents,
     broadcast_to,
-    expand_dims,
     larger,
-    moveaxis,
     positions_along,
     ravel,
     shape_of,

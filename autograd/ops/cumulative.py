@@ -12,6 +12,7 @@ from autograd.core.arrays import FLOAT32, FLOAT64, Array, DType
 from autograd.core.shapes import Axes, Shape, ShapeError, normalise_axis
 from autograd.graph import Node, Op
 from autograd.ops.arithmetic import multiply
+from autograd.ops.axes import moveaxis
 from autograd.ops.elementwise import Elementwise, chain, where
 from autograd.ops.indexing import along, padded
 from autograd.ops.joining import atleast_1d, concatenate
@@ -21,7 +22,6 @@ from autograd.ops.shape import (
     all_mapped,
     as_rows,
     full_like,
-    moveaxis,
     positions_along,
     ravel,
     reshape,

@@ -11,20 +11,13 @@ import numpy as np
 from autograd.core.arrays import BOOL, INT64
 from autograd.core.shapes import ShapeError
 from autograd.graph import Constant, Node, as_node
+from autograd.ops.axes import expand_dims, moveaxis
 from autograd.ops.creation import array, broadcast_arrays
 from autograd.ops.elementwise import Identity, cast, require, where
 from autograd.ops.indexing import along, checked_index
 from autograd.ops.joining import concatenate, stack
 from autograd.ops.selection import lines_of, picked_along, within
-from autograd.ops.shape import (
-    Extent,
-    Positions,
-    broadcast_to,
-    expand_dims,
-    moveaxis,
-    shape_of,
-    zeros_like,
-)
+from autograd.ops.shape import Extent, Positions, broadcast_to, shape_of, zeros_like
 from autograd.ops.sorting import argsort
 
 __all__ = ["choose", "compress", "delete", "insert", "piecewise", "select"]

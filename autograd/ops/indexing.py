@@ -11,19 +11,9 @@ import numpy as np
 from autograd.core.arrays import BOOL, FLOAT64, INT64, Array, DType, as_array
 from autograd.core.shapes import Shape, ShapeError, broadcast_shapes, match_sizes, normalise_axis
 from autograd.graph import Constant, Node, Op, as_node
+from autograd.ops.axes import expand_dims, moveaxis, squeeze
 from autograd.ops.elementwise import aligned, cast, require, where
-from autograd.ops.shape import (
-    Extent,
-    Positions,
-    Shaped,
-    all_mapped,
-    batch_size,
-    expand_dims,
-    held_to,
-    moveaxis,
-    shape_of,
-    squeeze,
-)
+from autograd.ops.shape import Extent, Positions, Shaped, all_mapped, batch_size, held_to, shape_of
 
 __all__ = ["Gather", "Index", "ScatterAdd", "Slice", "Unslice", "getitem"]
 

@@ -17,9 +17,10 @@ from autograd.core.arrays import Array, DType
 from autograd.core.provenance import on_behalf_of
 from autograd.core.shapes import Shape, ShapeError, match_sizes, normalise_axis
 from autograd.graph import Node, Op, as_node
+from autograd.ops.axes import expand_dims, squeeze
 from autograd.ops.elementwise import cast
 from autograd.ops.indexing import along, stretch_along
-from autograd.ops.shape import Extent, all_mapped, expand_dims, ravel, reshape, shape_of, squeeze
+from autograd.ops.shape import Extent, all_mapped, ravel, reshape, shape_of
 
 __all__ = [
     "Concatenate", "Stack", "append", "array_split", "atleast_1d", "atleast_2d", "atleast_3d",

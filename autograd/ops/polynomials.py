@@ -11,21 +11,13 @@ from autograd.core.shapes import ShapeError
 from autograd.graph import Node, as_node
 from autograd.ops import reduce
 from autograd.ops.arithmetic import add
+from autograd.ops.axes import expand_dims, moveaxis
 from autograd.ops.creation import zeros
 from autograd.ops.elementwise import cast, stop_gradient
 from autograd.ops.joining import atleast_1d, concatenate, stack, unstack
 from autograd.ops.linalg import lstsq, norm
 from autograd.ops.rearranging import flip
-from autograd.ops.shape import (
-    Extent,
-    Positions,
-    expand_dims,
-    held_like,
-    larger,
-    moveaxis,
-    ones_like,
-    shape_of,
-)
+from autograd.ops.shape import Extent, Positions, held_like, larger, ones_like, shape_of
 from autograd.ops.slopes import nonzero
 from autograd.ops.windows import convolve
 

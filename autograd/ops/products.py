@@ -10,15 +10,9 @@ import numpy as np
 from autograd.core.arrays import Array, DType
 from autograd.core.shapes import Shape, ShapeError, broadcast_shapes, match_sizes
 from autograd.graph import Node, Op, as_node
+from autograd.ops.axes import expand_dims, matrix_transpose, squeeze
 from autograd.ops.elementwise import aligned, cast, chain
-from autograd.ops.shape import (
-    as_rows,
-    expand_dims,
-    matrix_transpose,
-    reshape,
-    shape_of,
-    squeeze,
-)
+from autograd.ops.shape import as_rows, reshape, shape_of
 from autograd.ops.sparse import is_sparse, sparse_product
 
 __all__ = ["MatMul", "matmul"]

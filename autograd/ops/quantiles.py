@@ -12,19 +12,14 @@ from autograd.core.shapes import Axes, normalise_axes
 from autograd.graph import Node, as_node
 from autograd.ops import reduce
 from autograd.ops.arithmetic import ceil, clip, floor, maximum, minimum, rint
+from autograd.ops.axes import expand_dims, moveaxis
 from autograd.ops.creation import full
 from autograd.ops.elementwise import cast, chain, require, where
 from autograd.ops.floats import nan_where
 from autograd.ops.indexing import Gather
 from autograd.ops.joining import concatenate
 from autograd.ops.logic import isfinite, isnan
-from autograd.ops.shape import (
-    as_rows,
-    expand_dims,
-    moveaxis,
-    positions_along,
-    shape_of,
-)
+from autograd.ops.shape import as_rows, positions_along, shape_of
 from autograd.ops.sorting import argsort
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]

@@ -11,6 +11,7 @@ import numpy as np
 from autograd.core.shapes import Axes, ShapeError, normalise_axes, normalise_axis
 from autograd.graph import Node, as_node
 from autograd.ops.arithmetic import clip, minimum
+from autograd.ops.axes import expand_dims, swapaxes
 from autograd.ops.elementwise import cast, where
 from autograd.ops.indexing import along, getitem, padded
 from autograd.ops.joining import concatenate
@@ -19,14 +20,12 @@ from autograd.ops.shape import (
     Positions,
     as_extents,
     broadcast_to,
-    expand_dims,
     held_to,
     larger,
     positions_along,
     ravel,
     reshape,
     shape_of,
-    swapaxes,
 )
 
 __all__ = ["diff", "flip", "pad", "repeat", "resize", "roll", "rot90", "tile"]

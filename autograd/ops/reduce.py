@@ -11,18 +11,10 @@ from autograd.core.arrays import BOOL, FLOAT32, FLOAT64, INT64, Array, DType
 from autograd.core.shapes import Axes, Shape, ShapeError, normalise_axes, stretches
 from autograd.graph import Node, as_node
 from autograd.ops.arithmetic import add, maximum, minimum
+from autograd.ops.axes import WithAxes, expand_dims
 from autograd.ops.elementwise import Elementwise, cast, where
 from autograd.ops.logic import isnan
-from autograd.ops.shape import (
-    WithAxes,
-    broadcast_to,
-    expand_dims,
-    positions_along,
-    product_of,
-    ravel,
-    reshape,
-    shape_of,
-)
+from autograd.ops.shape import broadcast_to, positions_along, product_of, ravel, reshape, shape_of
 
 __all__ = [
     "ArgMax", "ArgMin", "Max", "Mean", "Min", "Sum", "all", "any", "argmax", "argmin", "max",

@@ -10,21 +10,14 @@ from autograd.core.shapes import Axes, ShapeError, normalise_axes, normalise_axi
 from autograd.graph import Node, as_node
 from autograd.ops import reduce
 from autograd.ops.arithmetic import maximum, minimum, subtract
+from autograd.ops.axes import expand_dims, moveaxis
 from autograd.ops.cumulative import cumsum
 from autograd.ops.elementwise import cast, chain, require, stop_gradient, where
 from autograd.ops.indexing import Gather, along
 from autograd.ops.joining import concatenate
 from autograd.ops.logic import isinf
 from autograd.ops.rearranging import diff
-from autograd.ops.shape import (
-    expand_dims,
-    held_like,
-    held_to,
-    moveaxis,
-    positions_along,
-    ravel,
-    shape_of,
-)
+from autograd.ops.shape import held_like, held_to, positions_along, ravel, shape_of
 from autograd.ops.sorting import argsort, in_order, searchsorted
 
 __all__ = ["ediff1d", "gradient", "interp", "trapezoid", "unwrap"]

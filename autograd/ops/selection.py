@@ -11,6 +11,7 @@ from autograd.core.shapes import ShapeError, normalise_axes, normalise_axis
 from autograd.graph import Node, as_node
 from autograd.ops import reduce
 from autograd.ops.arithmetic import clip
+from autograd.ops.axes import expand_dims, moveaxis
 from autograd.ops.elementwise import cast, require, where
 from autograd.ops.indexing import Gather, along, checked_index, padded
 from autograd.ops.shape import (
@@ -19,9 +20,7 @@ from autograd.ops.shape import (
     Shaped,
     as_extents,
     broadcast_to,
-    expand_dims,
     larger,
-    moveaxis,
     positions_along,
     product_of,
     ravel,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,16 +12,13 @@ from numpy.typing import DTypeLike
 
 from autograd.core.arrays import INT64, Array, DType
 from autograd.core.shapes import (
-    Axes,
     Fed,
     Shape,
     ShapeError,
     compatible,
     element_count,
     match_sizes,
-    normalise_axes,
     normalise_axis,
-    shifted,
     stretches,
 )
 from autograd.graph import Constant, Node, Op, as_node
@@ -29,9 +26,8 @@ from autograd.ops.arithmetic import maximum
 from autograd.ops.elementwise import cast
 
 __all__ = [
-    "BroadcastTo", "ExpandDims", "Reshape", "Size", "Squeeze", "Transpose", "broadcast_to",
-    "expand_dims", "full_like", "matrix_transpose", "moveaxis", "ones_like", "positions_along",
-    "ravel", "reshape", "shape_of", "size", "squeeze", "swapaxes", "transpose", "zeros_like",
+    "BroadcastTo", "Reshape", "Size", "broadcast_to", "full_like", "ones_like", "positions_along",
+    "ravel", "reshape", "shape_of", "size", "zeros_like",
 ]  # fmt: skip
 
 #: A size: a number if it is known, otherwise an integer node computed from `size` nodes.
@@ -172,7 +168,7 @@ def reshape(x: Any, shape: Extent | Iterable[Extent], order: str = "C") -> Node:
     """The same elements in another shape. One size may be -1, and any may be a `size` node."""
     x, extents = as_node(x), as_extents(shape)
     if order == "F":
-        return transpose(reshape(transpose(x), extents[::-1]))
+        return reshape(x.T, extents[::-1]).T
     if order != "C":
         raise ValueError(f"a node has no layout in memory, so order is 'C' or 'F', not {order!r}")
     free = [axis for axis, n in enumerate(extents) if isinstance(n, int) and n == -1]
@@ -248,7 +244,9 @@ class BroadcastTo(Shaped, built_in="BroadcastTo"):
         return grad
 
     def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node:
-        x = expand_dims(inputs[0], range(1, 1 + node.ndim - node.inputs[0].ndim))
+        count, *own = shape_of(inputs[0])
+        added = node.ndim - len(own)
+        x = Reshape.to((count, *[1] * added, *own), inputs[0]) if added else inputs[0]
         return broadcast_to(x, self.batch_extents(inputs, mapped))
 
 
@@ -302,104 +300,3 @@ def positions_along(x: Node, axis: int) -> Node:
     """0, 1, 2, ... along one axis of `x`, shaped to broadcast against it."""
     axis = normalise_axis(axis, x.ndim)
     return Positions.to([n if i == axis else 1 for i, n in enumerate(shape_of(x))])
-
-
-class Transpose(Op, built_in="Transpose"):
-    rearranges = True
-
-    axes: tuple[int, ...]
-
-    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
-        x = inputs[0]
-        if len(self.axes) != x.ndim:
-            raise ShapeError(f"the order {self.axes} does not list every axis")
-        return tuple([x.shape[axis] for axis in self.axes]), x.dtype
-
-    def forward(self, *arrays: Array) -> Array:
-        return arrays[0].transpose(self.axes)
-
-    def backward(self, node: Node, grad: Node, index: int) -> Node:
-        return transpose(grad, [self.axes.index(axis) for axis in range(node.ndim)])
-
-    def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node:
-        return Transpose((0, *shifted(self.axes)))(inputs[0])
-
-
-def transpose(x: Any, axes: Sequence[int] | None = None) -> Node:
-    """`x` with its axes in the given order; reversed by default."""
-    x = as_node(x)
-    order = normalise_axes(axes, x.ndim)
-    return Transpose(order[::-1] if axes is None else order)(x)
-
-
-def swapaxes(x: Any, axis1: int, axis2: int) -> Node:
-    x = as_node(x)
-    first, second = normalise_axis(axis1, x.ndim), normalise_axis(axis2, x.ndim)
-    return transpose(x, [{first: second, second: first}.get(i, i) for i in range(x.ndim)])
-
-
-def matrix_transpose(x: Any) -> Node:
-    """`x` with its last two axes swapped."""
-    return swapaxes(x, -1, -2)
-
-
-def moveaxis(x: Any, source: int | Sequence[int], destination: int | Sequence[int]) -> Node:
-    x = as_node(x)
-    moved, places = normalise_axes(source, x.ndim), normalise_axes(destination, x.ndim)
-    if len(moved) != len(places):
-        raise ShapeError(f"moveaxis of {x} needs one destination for each source axis")
-    order = [axis for axis in range(x.ndim) if axis not in moved]
-    for place, axis in sorted(zip(places, moved, strict=True)):
-        order.insert(place, axis)
-    return x if moved == places else transpose(x, order)
-
-
-class WithAxes(Op):
-    """An op that acts on some `axes` of its first input. In a batch, they lie one further on."""
-
-    axes: tuple[int, ...]
-
-    def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node:
-        return self.replace(axes=shifted(self.axes))(*inputs)
-
-
-class ExpandDims(WithAxes, built_in="ExpandDims"):
-    rearranges = True
-
-    def expand(self, *inputs: Node) -> Node:
-        extents = list(shape_of(inputs[0]))
-        for axis in sorted(self.axes):
-            extents.insert(axis, 1)
-        return Reshape.to(extents, inputs[0])
-
-    def backward(self, node: Node, grad: Node, index: int) -> Node:
-        return squeeze(grad, self.axes)
-
-
-def expand_dims(x: Any, axis: int | Sequence[int]) -> Node:
-    """`x` with new axes of size 1 at the given places of the result."""
-    x = as_node(x)
-    added = len(axis) if isinstance(axis, Sized) else 1
-    return ExpandDims(normalise_axes(axis, x.ndim + added))(x) if added else x
-
-
-class Squeeze(WithAxes, built_in="Squeeze"):
-    rearranges = True
-
-    def expand(self, *inputs: Node) -> Node:
-        x = inputs[0]
-        if any(x.shape[axis] not in (1, None) for axis in self.axes):
-            raise ShapeError(f"only axes of size 1 can be removed, not axes {self.axes}")
-        return Reshape.to([n for axis, n in enumerate(shape_of(x)) if axis not in self.axes], x)
-
-    def backward(self, node: Node, grad: Node, index: int) -> Node:
-        return expand_dims(grad, self.axes)
-
-
-def squeeze(x: Any, axis: Axes = None) -> Node:
-    """`x` without the given axes of size 1; by default, without all that are known to be 1."""
-    x = as_node(x)
-    axes = normalise_axes(
-        [i for i, n in enumerate(x.shape) if n == 1] if axis is None else axis, x.ndim
-    )
-    return Squeeze(axes)(x) if axes else x

@@ -11,8 +11,9 @@ import numpy as np
 from autograd.core.arrays import FLOAT32, FLOAT64, Array, DType, as_array
 from autograd.core.shapes import Shape, ShapeError, match_sizes
 from autograd.graph import Node, Op, as_node
+from autograd.ops.axes import moveaxis
 from autograd.ops.elementwise import cast
-from autograd.ops.shape import moveaxis, product_of, reshape, shape_of
+from autograd.ops.shape import product_of, reshape, shape_of
 
 
 class SparseProduct(Op, built_in="SparseProduct", operands=4):

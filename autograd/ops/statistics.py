@@ -12,10 +12,11 @@ from autograd.core.shapes import Axes, ShapeError, normalise_axes
 from autograd.graph import Node, as_node
 from autograd.ops import reduce
 from autograd.ops.arithmetic import maximum, sqrt, square
+from autograd.ops.axes import expand_dims, squeeze
 from autograd.ops.elementwise import cast, chain, stop_gradient, where
 from autograd.ops.logic import isfinite
 from autograd.ops.reduce import OverAxes, as_float, in_dtype
-from autograd.ops.shape import expand_dims, full_like, held_to, ones_like, shape_of, squeeze
+from autograd.ops.shape import full_like, held_to, ones_like, shape_of
 from autograd.ops.slopes import kink_slope, nonzero
 
 __all__ = ["Norm", "Std", "Var", "average", "std", "var"]

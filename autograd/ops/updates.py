@@ -9,17 +9,10 @@ import numpy as np
 from autograd.core.arrays import Array, DType
 from autograd.core.shapes import Shape, ShapeError, match_sizes
 from autograd.graph import Node, Op
+from autograd.ops.axes import expand_dims
 from autograd.ops.elementwise import aligned, where
 from autograd.ops.indexing import Gather
-from autograd.ops.shape import (
-    Positions,
-    all_mapped,
-    batch_size,
-    broadcast_to,
-    expand_dims,
-    shape_of,
-    zeros_like,
-)
+from autograd.ops.shape import Positions, all_mapped, batch_size, broadcast_to, shape_of, zeros_like
 
 
 class Update(Op, built_in="Update", operands=(3, None)):

@@ -8,20 +8,12 @@ from typing import Any
 from autograd.core.shapes import Axes, ShapeError, normalise_axis
 from autograd.graph import Node, as_node
 from autograd.ops import reduce
+from autograd.ops.axes import WithAxes, moveaxis
 from autograd.ops.elementwise import cast, require, where
 from autograd.ops.indexing import Gather, padded, stretch_along
 from autograd.ops.joining import atleast_1d, concatenate, of_one_dtype
 from autograd.ops.rearranging import flip
-from autograd.ops.shape import (
-    Extent,
-    Positions,
-    WithAxes,
-    as_extents,
-    broadcast_to,
-    larger,
-    moveaxis,
-    shape_of,
-)
+from autograd.ops.shape import Extent, Positions, as_extents, broadcast_to, larger, shape_of
 
 __all__ = ["convolve", "correlate", "sliding_window_view"]
 

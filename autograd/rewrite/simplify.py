@@ -18,12 +18,13 @@ from autograd.core.structure import op_key
 from autograd.core.walks import ancestors_first
 from autograd.graph import Constant, Leaf, Node, Op
 from autograd.ops.arithmetic import Multiply, Power, sqrt
+from autograd.ops.axes import Transpose
 from autograd.ops.cumulative import CumProd, Prod
 from autograd.ops.elementwise import Chain, Elementwise, Require, cast, where
 from autograd.ops.indexing import Gather, ScatterAdd
 from autograd.ops.products import MatMul
 from autograd.ops.reduce import Reduction, Sum
-from autograd.ops.shape import BroadcastTo, FedSize, Reshape, Transpose
+from autograd.ops.shape import BroadcastTo, FedSize, Reshape
 from autograd.ops.signs import scalar_value
 
 SMALL_PRODUCT = 512  # multiply-adds; below this, setting up register tiles costs more than it saves

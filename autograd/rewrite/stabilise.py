@@ -26,6 +26,7 @@ from autograd.ops.activations import (
     softplus,
 )
 from autograd.ops.arithmetic import Add, Divide, Multiply, Negative, Power, Square, Subtract
+from autograd.ops.axes import ExpandDims
 from autograd.ops.exponential import (
     Exp,
     Expm1,
@@ -40,7 +41,7 @@ from autograd.ops.exponential import (
 )
 from autograd.ops.indexing import WHOLE, Index
 from autograd.ops.reduce import Mean, Sum
-from autograd.ops.shape import ExpandDims, Reshape
+from autograd.ops.shape import Reshape
 from autograd.ops.trigonometric import Cosh, LogCosh, Sinh
 from autograd.rewrite.compensation import relied_on
 from autograd.rewrite.even_powers import DISTANCES, even_power, times_itself

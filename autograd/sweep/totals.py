@@ -11,14 +11,13 @@ import numpy as np
 
 from autograd.core.provenance import on_behalf_of
 from autograd.graph import Node
+from autograd.ops.axes import Transpose, moveaxis
 from autograd.ops.indexing import WHOLE, ScatterAdd, Unslice, slices_of
 from autograd.ops.joining import concatenate
 from autograd.ops.shape import (
     Positions,
-    Transpose,
     as_rows,
     broadcast_to,
-    moveaxis,
     product_of,
     ravel,
     reshape,

@@ -14,6 +14,7 @@ from autograd.graph import Node, Op
 from autograd.ops import reduce
 from autograd.ops.activations import Normalising, ReLU
 from autograd.ops.arithmetic import Extreme
+from autograd.ops.axes import expand_dims
 from autograd.ops.cumulative import CumSum, Recurrence, Running, delayed
 from autograd.ops.elementwise import Elementwise, Require, Where, cast, where
 from autograd.ops.indexing import Gather, ScatterAdd, Slice, Unslice
@@ -22,7 +23,7 @@ from autograd.ops.joint import Result
 from autograd.ops.linalg import Cholesky, OnMatrices, SlogDet, Solve, SolveTriangular
 from autograd.ops.products import MatMul
 from autograd.ops.selection import tril
-from autograd.ops.shape import broadcast_to, expand_dims, ones_like, shape_of
+from autograd.ops.shape import broadcast_to, ones_like, shape_of
 from autograd.ops.state import Updating
 from autograd.ops.updates import Update
 from autograd.sweep.edges import apply_rule, fitted

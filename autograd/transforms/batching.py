@@ -16,18 +16,11 @@ from autograd.core.shapes import Shape, ShapeError
 from autograd.core.walks import built_since, oldest, with_inputs
 from autograd.graph import Node, Op
 from autograd.ops import reduce
+from autograd.ops.axes import expand_dims, moveaxis
 from autograd.ops.control import control_of
 from autograd.ops.joint import computed_together
 from autograd.ops.random import RandomState
-from autograd.ops.shape import (
-    Extent,
-    Shaped,
-    broadcast_to,
-    expand_dims,
-    held_to,
-    moveaxis,
-    shape_of,
-)
+from autograd.ops.shape import Extent, Shaped, broadcast_to, held_to, shape_of
 from autograd.runtime.interpreter import apply
 from autograd.sweep.edges import apply_rule, has_own_rule
 from autograd.sweep.usage import reach, spread

@@ -15,9 +15,10 @@ from autograd.core.leaves import Placeholder
 from autograd.core.methods import holds_nodes
 from autograd.core.shapes import ShapeError, compatible, element_count
 from autograd.graph import Node, as_node
+from autograd.ops.axes import moveaxis
 from autograd.ops.elementwise import cast, identity
 from autograd.ops.reduce import as_float
-from autograd.ops.shape import Positions, moveaxis, product_of, reshape, shape_of, zeros_like
+from autograd.ops.shape import Positions, product_of, reshape, shape_of, zeros_like
 from autograd.ops.state import without_updates
 from autograd.sweep.kinks import irregular
 from autograd.transforms.batching import batched, with_batch_axis

@@ -31,13 +31,14 @@ from autograd.core.shapes import Fed
 from autograd.core.walks import ancestors_first
 from autograd.graph import Constant, Node
 from autograd.ops.arithmetic import Multiply
+from autograd.ops.axes import Transpose
 from autograd.ops.cumulative import CumProd, CumSum
 from autograd.ops.elementwise import Require
 from autograd.ops.indexing import Gather, ScatterAdd, Slice, Unslice, span_range
 from autograd.ops.joining import Concatenate
 from autograd.ops.products import MatMul
 from autograd.ops.reduce import Reduction, Sum
-from autograd.ops.shape import BroadcastTo, FedSize, Positions, Reshape, Shaped, Transpose
+from autograd.ops.shape import BroadcastTo, FedSize, Positions, Reshape, Shaped
 from autograd.ops.updates import Update
 from autograd.rewrite.loops.walk import count
 from autograd.rewrite.simplify import sizes

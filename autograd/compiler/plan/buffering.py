@@ -12,6 +12,7 @@ from autograd.compiler.ir.expressions import ScalarOp
 from autograd.core.arrays import DType
 from autograd.core.shapes import exact
 from autograd.graph import Constant, Leaf, Node, Op
+from autograd.ops.axes import Transpose
 from autograd.ops.control import control_of
 from autograd.ops.cumulative import CumProd, CumSum
 from autograd.ops.elementwise import Elementwise, Require
@@ -20,7 +21,7 @@ from autograd.ops.joining import Concatenate
 from autograd.ops.joint import Result, computed_together
 from autograd.ops.products import MatMul
 from autograd.ops.reduce import Reduction
-from autograd.ops.shape import BroadcastTo, Positions, Reshape, Transpose
+from autograd.ops.shape import BroadcastTo, Positions, Reshape
 from autograd.ops.updates import Update
 from autograd.rewrite.simplify import sizes
 

@@ -24,9 +24,10 @@ from autograd.core.leaves import Variable
 from autograd.core.shapes import Fed, stretches
 from autograd.graph import Constant, Leaf, Node, Op
 from autograd.ops.arithmetic import Add, Subtract
+from autograd.ops.axes import Transpose
 from autograd.ops.elementwise import Require
 from autograd.ops.indexing import Gather, Slice, Span, Unslice, span_range
-from autograd.ops.shape import BroadcastTo, FedSize, Positions, Reshape, Transpose
+from autograd.ops.shape import BroadcastTo, FedSize, Positions, Reshape
 from autograd.rewrite.simplify import sizes
 
 WHOLE_VECTOR = 8  # elements side by side that are worth a vector of their own

@@ -12,10 +12,11 @@ import numpy as np
 
 from autograd.core.shapes import ShapeError, normalise_axes
 from autograd.graph import Node, as_node
+from autograd.ops.axes import moveaxis
 from autograd.ops.elementwise import cast
 from autograd.ops.joining import atleast_2d, concatenate, of_one_dtype
 from autograd.ops.linalg.solving import inv, solve
-from autograd.ops.shape import broadcast_to, moveaxis, product_of, ravel, reshape, shape_of
+from autograd.ops.shape import broadcast_to, product_of, ravel, reshape, shape_of
 
 __all__ = ["block_diag"]
 

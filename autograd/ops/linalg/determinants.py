@@ -11,10 +11,11 @@ from autograd.core.arrays import Array
 from autograd.core.shapes import Shape
 from autograd.graph import Node
 from autograd.ops import reduce
+from autograd.ops.axes import expand_dims
 from autograd.ops.elementwise import chain, where
 from autograd.ops.linalg.matrices import JointOnMatrices, OnMatrices, for_each_matrix, on_diagonal
 from autograd.ops.linalg.solving import inv
-from autograd.ops.shape import expand_dims, positions_along
+from autograd.ops.shape import positions_along
 from autograd.ops.slopes import Singular
 
 __all__ = ["Det", "SlogDet", "det", "slogdet"]

@@ -12,12 +12,13 @@ from autograd.core.shapes import ShapeError
 from autograd.graph import Node, Op
 from autograd.ops import reduce
 from autograd.ops.arithmetic import square
+from autograd.ops.axes import expand_dims
 from autograd.ops.elementwise import aligned, cast, stop_gradient, where
 from autograd.ops.joining import of_one_dtype
 from autograd.ops.linalg.matrices import as_matrices, for_each_matrix
 from autograd.ops.linalg.spectra import Svd, svdvals
 from autograd.ops.reduce import as_float
-from autograd.ops.shape import expand_dims, larger, shape_of
+from autograd.ops.shape import larger, shape_of
 
 __all__ = ["Pinv", "lstsq", "matrix_rank", "pinv"]
 

@@ -10,13 +10,14 @@ import numpy as np
 from autograd.core.arrays import DType
 from autograd.core.shapes import Shape, ShapeError, match_sizes
 from autograd.graph import Node, Op
+from autograd.ops.axes import expand_dims
 from autograd.ops.elementwise import aligned, cast, stop_gradient, where
 from autograd.ops.indexing import stretch_along
 from autograd.ops.joining import of_one_dtype
 from autograd.ops.joint import JointOp
 from autograd.ops.reduce import Supremum, as_float
 from autograd.ops.selection import above_diagonal
-from autograd.ops.shape import Extent, broadcast_to, expand_dims, shape_of
+from autograd.ops.shape import Extent, broadcast_to, shape_of
 from autograd.ops.slopes import Singular
 
 

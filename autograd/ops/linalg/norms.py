@@ -8,12 +8,12 @@ from typing import Any
 from autograd.core.shapes import Axes, ShapeError, normalise_axes
 from autograd.graph import Node
 from autograd.ops import reduce
+from autograd.ops.axes import expand_dims, moveaxis, squeeze
 from autograd.ops.elementwise import where
 from autograd.ops.linalg.determinants import inv_unless, slogdet
 from autograd.ops.linalg.matrices import as_matrices, for_each_matrix
 from autograd.ops.linalg.spectra import svdvals
 from autograd.ops.reduce import as_float
-from autograd.ops.shape import expand_dims, moveaxis, squeeze
 from autograd.ops.slopes import Singular, nonzero
 from autograd.ops.statistics import Norm
 

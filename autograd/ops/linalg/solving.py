@@ -10,12 +10,13 @@ import numpy as np
 from autograd.core.arrays import Array
 from autograd.core.shapes import Shape, ShapeError, broadcast_shapes, match_sizes
 from autograd.graph import Node
+from autograd.ops.axes import expand_dims, moveaxis, squeeze
 from autograd.ops.elementwise import where
 from autograd.ops.linalg.failures import failure, naming_failures
 from autograd.ops.linalg.matrices import OnMatrices, lower_half, on_diagonal
 from autograd.ops.reduce import as_float
 from autograd.ops.selection import tril, triu
-from autograd.ops.shape import expand_dims, moveaxis, product_of, reshape, shape_of, squeeze
+from autograd.ops.shape import product_of, reshape, shape_of
 
 __all__ = [
     "Cholesky", "Inv", "Solve", "SolveTriangular", "cho_factor", "cho_solve", "cholesky", "inv",

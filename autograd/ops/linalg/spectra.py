@@ -15,6 +15,7 @@ from autograd.core.arrays import Array
 from autograd.core.shapes import Shape
 from autograd.graph import Node
 from autograd.ops import reduce
+from autograd.ops.axes import expand_dims
 from autograd.ops.elementwise import where
 from autograd.ops.joining import concatenate
 from autograd.ops.linalg.matrices import (
@@ -28,7 +29,7 @@ from autograd.ops.linalg.matrices import (
     unsteady,
 )
 from autograd.ops.selection import above_diagonal
-from autograd.ops.shape import broadcast_to, expand_dims, shape_of
+from autograd.ops.shape import broadcast_to, shape_of
 
 __all__ = ["Eigh", "Svd", "eigh", "eigvalsh", "svd", "svdvals"]
 

@@ -12,10 +12,10 @@ from autograd.core.arrays import FLOAT32, Array
 from autograd.graph import Node
 from autograd.ops import reduce
 from autograd.ops.arithmetic import floor, minimum
+from autograd.ops.axes import expand_dims
 from autograd.ops.elementwise import Elementwise, cast, require, where
 from autograd.ops.exponential import log, log1p
 from autograd.ops.floats import copysign, nan_where
-from autograd.ops.shape import expand_dims
 from autograd.ops.special.base import Common, Special, rare, scipy_special, series
 from autograd.ops.trigonometric import cos
 

@@ -15,10 +15,10 @@ from autograd.graph import Node
 from autograd.ops import reduce
 from autograd.ops.activations import softplus
 from autograd.ops.arithmetic import sqrt
+from autograd.ops.axes import expand_dims
 from autograd.ops.elementwise import cast, stop_gradient, where
 from autograd.ops.exponential import exp, log
 from autograd.ops.floats import nan_where
-from autograd.ops.shape import expand_dims
 from autograd.ops.special.base import rare
 from autograd.ops.special.gammas import betaln, digamma, digamma_step, gammaln
 from autograd.ops.special.logarithms import logit, xlog1py, xlogy

@@ -10,12 +10,13 @@ import numpy as np
 from autograd.core.shapes import ShapeError, compatible
 from autograd.graph import Node
 from autograd.ops import reduce
+from autograd.ops.axes import expand_dims
 from autograd.ops.elementwise import cast, require
 from autograd.ops.exponential import log
 from autograd.ops.joining import concatenate
 from autograd.ops.linalg import cholesky, solve_triangular
 from autograd.ops.selection import diagonal
-from autograd.ops.shape import as_rows, expand_dims, held_to, reshape, shape_of
+from autograd.ops.shape import as_rows, held_to, reshape, shape_of
 from autograd.ops.special.gammas import gammaln
 from autograd.ops.special.logarithms import xlogy
 from autograd.ops.stats.base import WithDensity, as_floats

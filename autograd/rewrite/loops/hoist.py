@@ -15,20 +15,13 @@ from autograd.core.walks import topological_order
 from autograd.graph import Node, Op
 from autograd.ops import reduce
 from autograd.ops.arithmetic import Multiply
+from autograd.ops.axes import swapaxes
 from autograd.ops.control import Repetition, Wiring, control_of, is_tape
 from autograd.ops.elementwise import Chain, Elementwise, where
 from autograd.ops.indexing import Unslice
 from autograd.ops.joint import Result
 from autograd.ops.products import MatMul
-from autograd.ops.shape import (
-    BroadcastTo,
-    Positions,
-    Reshape,
-    all_mapped,
-    as_rows,
-    shape_of,
-    swapaxes,
-)
+from autograd.ops.shape import BroadcastTo, Positions, Reshape, all_mapped, as_rows, shape_of
 from autograd.rewrite.loops.walk import (
     added,
     count,

@@ -15,11 +15,12 @@ from autograd.core.structure import Body
 from autograd.core.walks import topological_order
 from autograd.graph import Node
 from autograd.ops.arithmetic import Add, Multiply, Negative, Subtract
+from autograd.ops.axes import Transpose, expand_dims
 from autograd.ops.control import control_of
 from autograd.ops.elementwise import Cast
 from autograd.ops.indexing import ScatterAdd, Unslice
 from autograd.ops.joint import computed_together
-from autograd.ops.shape import BroadcastTo, Positions, Transpose, expand_dims
+from autograd.ops.shape import BroadcastTo, Positions
 from autograd.ops.signs import scalar_value
 from autograd.ops.updates import Update
 from autograd.rewrite.loops.walk import (

@@ -15,7 +15,7 @@ from autograd.compiler.routines.lapack import INT32, THREADED_SIZE, by_columns, 
 from autograd.compiler.routines.linalg.substitution import Triangle, invert, substitute
 from autograd.core.arrays import BOOL, FLOAT64, INT64
 from autograd.graph import Node
-from autograd.ops.shape import Transpose
+from autograd.ops.axes import Transpose
 from autograd.rewrite.simplify import sizes
 
 _L, _U = Triangle(lower=True, unit=True), Triangle(lower=False)
