@@ -12,7 +12,8 @@ from host_call import on_host
 from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd as ag
-from autograd.compiler import build
+from autograd.compiler import build, target
+from autograd.compiler.cache import disk, source
 
 X = np.random.default_rng(0).uniform(1, 2, (3, 3))
 Y = np.random.default_rng(1).uniform(1, 2, (3, 3))
@@ -133,11 +134,11 @@ def test_a_second_process_neither_plans_nor_emits_until_the_source_changes(build
     package = shutil.copytree(Path(ag.__file__).parent, tmp_path / "copy" / "autograd")
     assert run(SCRIPT, package.parent) == ["600.0", "True"]
     assert run(SCRIPT, package.parent) == ["600.0", "False"]
-    with (package / "compiler" / "emit" / "elementwise.py").open("a") as source:
-        source.write('SCALAR_OPS["maximum"] = SCALAR_OPS["minimum"]\n')
+    with (package / "compiler" / "emit" / "elementwise.py").open("a") as file:
+        file.write('SCALAR_OPS["maximum"] = SCALAR_OPS["minimum"]\n')
     assert run(SCRIPT, package.parent) == ["0.0", "True"]
-    with (package / "graph.py").open("a") as source:  # files outside the compiler count too
-        source.write("\n")
+    with (package / "graph.py").open("a") as file:  # files outside the compiler count too
+        file.write("\n")
     assert run(SCRIPT, package.parent) == ["0.0", "True"]
 
 
@@ -161,6 +162,23 @@ file.write_text(right, "utf-8")
 """
     assert run(first + edit + SCRIPT, package.parent)[0] == "0.0"
     assert run(SCRIPT, package.parent)[0] == "600.0"
+
+
+def test_storing_looks_at_the_source_only_after_an_import_or_in_a_new_second(building, monkeypatch):
+    look, clock = mock.Mock(wraps=source._stamps), mock.Mock(return_value=-2.0)
+    monkeypatch.setattr(source, "_stamps", look)
+    monkeypatch.setattr(source, "monotonic", clock)
+
+    def looks_after_storing():
+        for number in range(20):
+            disk.store(str(number), target.host(), number)
+        return look.call_count
+
+    assert looks_after_storing() == 1
+    monkeypatch.setitem(sys.modules, "just_imported", sys)
+    assert looks_after_storing() == 2
+    clock.return_value += 1
+    assert looks_after_storing() == 3
 
 
 def test_a_new_shape_reuses_the_kernels_of_a_kept_program(building):

@@ -6,7 +6,10 @@ versions. The files are looked at as the package is imported, to tell.
 
 from __future__ import annotations
 
+import functools
 import os
+import sys
+from time import monotonic
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))  # all of `autograd`
 
@@ -31,13 +34,27 @@ _FILES = _files()
 _STAMPS = _stamps(_FILES)
 
 
-def is_as_imported() -> bool:
-    """Not if a file has changed since, nor in an application that was packed without them."""
+def _is_unchanged() -> bool:
+    """Not in an application that was packed without the files."""
     return bool(_STAMPS) and _stamps(_FILES) == _STAMPS
 
 
+@functools.lru_cache(1)
+def _was_unchanged_at(modules: int, second: int) -> bool:
+    return _is_unchanged()
+
+
+def is_as_imported() -> bool:
+    """Whether all the code that has been loaded is that of the files as they first were.
+
+    A changed file does no harm until it is read. So the files, which are hundreds, are looked at
+    again only after an import, or in a new second, since a notebook may have reloaded one.
+    """
+    return _was_unchanged_at(len(sys.modules), int(monotonic()))
+
+
 def text() -> bytes | None:
-    """All the files, if they are as imported."""
+    """All the files, if none has changed."""
     parts = []
     try:
         for name in _FILES:
@@ -45,4 +62,4 @@ def text() -> bytes | None:
                 parts.append(file.read())
     except OSError:
         return None
-    return b"".join(parts) if is_as_imported() else None
+    return b"".join(parts) if _is_unchanged() else None
