@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import gc
 import itertools
+import mmap
 import operator
 import os
 import random
@@ -29,6 +30,7 @@ import nn
 
 X = np.array([1.0, 2.0])
 CASES = {}
+ALWAYS_TRACED = {"global_read_by_a_computed_name", "eval_under_another_name"}
 
 
 def case(make):
@@ -340,6 +342,35 @@ def read_only_view_of_a_writable_array():
 
 
 @case
+def large_read_only_view_of_a_writable_array():
+    base = np.ones(10**5)
+    view = base[::-1][1:]
+    view.flags.writeable = False
+    return lambda x: x * view[0], lambda: base.fill(2)
+
+
+@case
+def large_read_only_view_of_a_bytearray():
+    memory = bytearray(10**5)
+    view = np.frombuffer(memoryview(memory).toreadonly(), np.uint8)
+    return lambda x: x * view[0], lambda: memory.__setitem__(0, 2)
+
+
+@case
+def large_read_only_view_of_a_writable_map():
+    memory = mmap.mmap(-1, 10**5)
+    view = np.ndarray(10**5, np.uint8, memory)
+    view.flags.writeable = False
+    return lambda x: x * view[0], lambda: memory.write_byte(2)
+
+
+@case
+def eval_under_another_name():
+    module = module_of("k = 2\ndef f(x): return x * run('k')", run=eval)
+    return module.f, setting(module, "k", 3)
+
+
+@case
 def read_only_array_made_writable():
     w = np.ones(2)
     w.flags.writeable = False
@@ -484,7 +515,7 @@ def test_a_change_is_followed(make):
     assert_allclose(result, after, rtol=1e-6)
 
 
-@pytest.mark.parametrize("name", sorted(CASES.keys() - {"global_read_by_a_computed_name"}))
+@pytest.mark.parametrize("name", sorted(CASES.keys() - ALWAYS_TRACED))
 def test_a_snapshot_holds_until_the_change(name):
     f, change = CASES[name]()
     f(X)
@@ -493,6 +524,11 @@ def test_a_snapshot_holds_until_the_change(name):
     assert snapshot.holds()
     change()
     assert not snapshot.holds()
+
+
+def test_a_helper_of_ones_own_may_be_called_eval():
+    module = module_of("def eval(x): return 2 * x\ndef f(x): return eval(x)")
+    assert ag.Snapshot(module.f).holds()
 
 
 def test_a_jitted_method_follows_its_object():

@@ -8,16 +8,19 @@ from __future__ import annotations
 
 import collections
 import functools
+import mmap
 import operator
 import types
 import weakref
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from autograd.core.arrays import Array
-from autograd.core.leaves import Variable
+from autograd.core.leaves import Placeholder, Variable
+from autograd.core.walks import topological_order
+from autograd.graph import Node
 
 #: Types of which two objects are interchangeable if they have the same `repr`.
 PLAIN = frozenset({type(None), bool, int, float, complex, str, bytes, range})
@@ -52,6 +55,8 @@ class Conditions:
 
         If it is an entry of a list or of a dict of attributes, `within` is that container.
         """
+        if _Leftover.is_one(value):
+            return self.add(f"{self.name(_Leftover(value).matches)}({expression})")
         name = self.name(value)
         term = f"{expression} is {name}" + f" or same({expression}, {name})" * _is_plain(value)
         if within is None:
@@ -89,14 +94,7 @@ class Conditions:
 
     def contents_stay(self, array: Array) -> None:
         """`array` still holds the same bits."""
-        owner, writable = array, array.flags.writeable
-        base: Any = array.base
-        while base is not None:
-            if isinstance(base, np.ndarray):
-                owner, writable = base, writable or base.flags.writeable
-            elif isinstance(base, memoryview):
-                writable = writable or not base.readonly
-            base = base.obj if isinstance(base, memoryview) else getattr(base, "base", None)
+        owner, writable = _memory_of(array)
         name = self.name(array)
         self.add(f"{name}.shape == {array.shape} and {name}.dtype is {self.name(array.dtype)}")
         if not writable and array.nbytes > _TRUSTED_BYTES:
@@ -129,6 +127,9 @@ class Conditions:
 class NoConditions(Conditions):
     """For a trace that is used once, and so cannot go stale. It copies and compiles nothing."""
 
+    def stays(self, expression: str, value: Any, within: Any = None) -> None:
+        pass
+
     def contents_stay(self, array: Array) -> None:
         pass
 
@@ -149,6 +150,39 @@ def holds():
     except (AttributeError, LookupError, RuntimeError, TypeError, ValueError):
         return False  # something is gone, or is an array or a node, for which == has no one answer
 """
+
+
+class _Leftover:
+    """A node of an earlier trace, kept as in `self.attention = ...`. Each trace stores another."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+
+    @staticmethod
+    def is_one(value: Any) -> bool:
+        order = topological_order(value) if isinstance(value, Node) else ()
+        return any(isinstance(node, Placeholder) for node in order)
+
+    def matches(self, new: Any) -> bool:
+        old = self._node
+        if new is not old and self.is_one(new) and (new.shape, new.dtype) == (old.shape, old.dtype):
+            self._node = new
+        return new is self._node
+
+
+def _memory_of(array: Array) -> tuple[Array, bool]:
+    """The last array behind this one, and whether anything on the way to its memory can write."""
+    owner, writable, base = array, False, cast(Any, array)
+    while True:
+        if isinstance(base, np.ndarray):
+            owner, writable = base, writable or base.flags.writeable
+        further = base.obj if isinstance(base, memoryview) else getattr(base, "base", None)
+        if further is None:
+            break
+        base = further
+    # Another kind of owner, such as a bytearray or a tensor, can write whatever NumPy was told.
+    is_fixed = isinstance(base, bytes | mmap.mmap) and memoryview(base).readonly
+    return owner, writable or not (base is owner or is_fixed)
 
 
 class _Copy:

@@ -5,11 +5,13 @@ A pattern that goes unrecognised counts as a read. That can cost a trace, but ne
 
 from __future__ import annotations
 
+import collections
 import dis
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from types import CodeType
+from typing import Any
 
 _PADDING = {"EXTENDED_ARG", "NOP", "NOT_TAKEN", "PRECALL", "PUSH_NULL", "RESUME"}
 _ATTRIBUTE = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM"}
@@ -34,6 +36,15 @@ class Reads:
     probes: bool = False  # whether it could carry on after finding an attribute missing
     compares: bool = False  # two objects, neither of them a constant
     variable_values: bool = False  # as numbers, in ways that `Variable.value` does not see
+
+    def include(self, other: Reads) -> None:
+        for kind, found in vars(other).items():
+            vars(self)[kind] |= found
+
+
+def calls_append(appended: set[str], name: str, value: Any) -> bool:
+    """Whether `name.append(...)` runs code that may read something, as a list's does not."""
+    return name in appended and type(value) not in (list, collections.deque)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -75,8 +86,7 @@ def reads_of(code: CodeType) -> Reads:
                 reads.attributes |= {spelled} if spelled else set()
                 reads.any_attribute |= not spelled
     for inner in [reads_of(value) for value in code.co_consts if isinstance(value, CodeType)]:
-        for kind, found in vars(inner).items():
-            setattr(reads, kind, getattr(reads, kind) | found)
+        reads.include(inner)
     return reads
 
 

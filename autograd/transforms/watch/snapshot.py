@@ -44,7 +44,7 @@ class Snapshot:
         #: Whether there is nothing that could change, so that `holds` need not be asked.
         self.empty = check is None
         self.holds = check or (lambda: True)
-        named = reach.attributes | reach.globals
+        named = reach.reads.attributes | reach.reads.globals
         self._generators = [g for g in reach.generators if not isinstance(g, random.SystemRandom)]
         self._may_draw_unseen = bool(named & _GENERATOR_MAKERS) or (
             len(self._generators) < len(reach.generators)
