@@ -12,6 +12,7 @@ from autograd.core import provenance
 from autograd.core.arrays import Array, DType, as_array, as_dtype
 from autograd.core.frozen import frozen
 from autograd.core.methods import ArrayMethods, holds_nodes, stacked
+from autograd.core.overwrites import overwrites
 from autograd.core.shapes import Shape, ShapeError
 from autograd.core.taping import taped
 
@@ -159,6 +160,8 @@ class Node(ArrayMethods):
         except ShapeError as error:
             raise self._shape_error(error) from None
         self.serial = next(serials)
+        if source is None and (noted := overwrites.get()):
+            noted.check(inputs, self)
 
     def _infer(self) -> None:
         inferred = self.op.infer(*self.inputs)
@@ -216,9 +219,6 @@ class Node(ArrayMethods):
     def label(self) -> str:
         """The node's name in quotes, or else its op's name."""
         return self.op.name if self.name is None else repr(self.name)
-
-    def __copy__(self) -> Self:
-        return self
 
     def _labels(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in ("name", "scope", "source", "inner", "weak")}

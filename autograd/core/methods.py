@@ -6,12 +6,16 @@ each function in the finished package when it is called.
 
 from __future__ import annotations
 
+import functools
+import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 import autograd as ag
+from autograd.core.overwrites import as_copy, overwrites
+from autograd.core.provenance import Source, is_ours
 from autograd.core.shapes import element_count
 from autograd.core.taping import as_one_step
 
@@ -69,6 +73,24 @@ def _operator(function: str) -> tuple[Callable[..., Node], Callable[..., Node]]:
     return method, reflected
 
 
+def _in_place(operator: str) -> Callable[..., Node]:
+    def method(self: Node, other: Any) -> Node:
+        result: Node = getattr(self, operator)(other)
+        if (noted := overwrites.get()) is not None:
+            frame = sys._getframe(1)
+            if not is_ours(file := frame.f_code.co_filename):
+                noted.note(self, Source(file, frame.f_lineno))
+        return result
+
+    return method
+
+
+def _copying(function: str) -> Callable[..., Node]:
+    """A method that for an array gives a copy."""
+    method = _method(function)
+    return functools.wraps(method)(lambda *given, **options: as_copy(method(*given, **options)))
+
+
 def _through_numpy(name: str) -> Callable[..., Any]:
     """A method that does what NumPy's function of this name does on a node."""
 
@@ -113,8 +135,8 @@ class ArrayMethods:
     __hash__ = object.__hash__
     __neg__, __abs__, __invert__ = _method("negative"), _method("abs"), _method("invert")
 
-    astype, squeeze, swapaxes = _method("cast"), _method("squeeze"), _method("swapaxes")
-    ravel = flatten = _method("ravel")
+    astype, squeeze, swapaxes = _copying("cast"), _method("squeeze"), _method("swapaxes")
+    ravel, flatten = _method("ravel"), _copying("ravel")
     sum, mean, max, min = _method("sum"), _method("mean"), _method("max"), _method("min")
     argmax, argmin = _method("argmax"), _method("argmin")
     any, all = _method("any"), _method("all")
@@ -126,7 +148,7 @@ class ArrayMethods:
     searchsorted, nonzero = _through_numpy("searchsorted"), _through_numpy("nonzero")
     conj, real = _through_numpy("conj"), property(_through_numpy("real"))
     __round__ = round
-    __pos__ = copy = _method("as_node")
+    __pos__ = copy = __copy__ = _copying("as_node")
 
     def __getitem__(self: Any, key: Any) -> Node:
         try:
@@ -191,13 +213,17 @@ class ArrayMethods:
             return call(function, arguments, options)
         rest = arguments[1:]
         how = (*rest, *options.items())
-        return as_one_step(lambda x, _: call(function, (x, *rest), options), self, function, how)
+        result = as_one_step(lambda x, _: call(function, (x, *rest), options), self, function, how)
+        return as_copy(result) if result is self else result  # as from np.copy
 
     def __reduce__(self: Any) -> tuple[Any, ...]:
         return ag.core.walks.for_pickle(self)
 
     __pandas_priority__ = 5000  # above a DataFrame's, so that `frame * node` builds a node
 
+
+for _name in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split():  # noqa: SIM905
+    setattr(ArrayMethods, f"__i{_name}__", _in_place(f"__{_name}__"))
 
 _REMEDIES = {
     "backward grad": "ag.gradients(loss, variables) gives the gradients, as nodes",

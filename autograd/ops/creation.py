@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from autograd import trees
+from autograd.core.overwrites import as_copy
 from autograd.core.shapes import ShapeError
 from autograd.graph import Node, as_node
 from autograd.ops.arithmetic import add, power, sign
@@ -38,7 +39,7 @@ def array(values: Any, dtype: DTypeLike | None = None) -> Node:
     """Nested lists of nodes and numbers as one node."""
     if isinstance(values, list | tuple) and any(isinstance(x, Node) for x in trees.leaves(values)):
         values = stack([array(part, dtype) for part in values])
-    return in_dtype(values, dtype)
+    return as_copy(in_dtype(values, dtype))
 
 
 def full(shape: Extent | Iterable[Extent], fill_value: Any, dtype: DTypeLike | None = None) -> Node:

@@ -13,6 +13,7 @@ from autograd import trees
 from autograd.backward import Sweep, seed_for
 from autograd.core.leaves import Placeholder
 from autograd.core.methods import holds_nodes
+from autograd.core.overwrites import returned
 from autograd.core.shapes import ShapeError, compatible, element_count
 from autograd.graph import Node, as_node
 from autograd.ops.axes import moveaxis
@@ -24,7 +25,7 @@ from autograd.sweep.kinks import irregular
 from autograd.transforms.batching import batched, with_batch_axis
 from autograd.transforms.eager import EagerTrace
 from autograd.transforms.replay import likeness
-from autograd.transforms.tracing import Trace, as_argument, as_nodes
+from autograd.transforms.tracing import as_argument, as_nodes
 
 Function: TypeAlias = Callable[..., Any]
 ArgNums: TypeAlias = int | Sequence[int]
@@ -52,7 +53,7 @@ def push_forward(outputs: Sequence[Node], inputs: Sequence[Node], tangents: Sequ
 
 
 def _traced(
-    trace: Trace,
+    trace: EagerTrace,
     f: Function,
     argnums: Any,
     has_aux: bool,
@@ -75,7 +76,7 @@ def _traced(
         given[place] = trees.map_leaves(as_node, given[place])
 
     def as_graph() -> Any:
-        result, aux = f(*given, **options), None
+        result, aux = returned(f(*given, **options)), None
         if has_aux:
             if not isinstance(result, tuple | list) or len(result) != 2:
                 raise TypeError(
@@ -84,7 +85,7 @@ def _traced(
             result, aux = result[0], as_nodes(result[1])
         return inputs, trees.map_leaves(_as_output, result), aux, *more
 
-    return trace.call(as_graph, (), {})
+    return trace.call_once(as_graph)
 
 
 def _as_output(value: Any) -> Node:

@@ -44,7 +44,8 @@ class EagerTrace(Trace):
         self.symbolic |= earlier.symbolic
         self.known, self._is_first = earlier.known, False
 
-    def call(self, f: Callable[..., Any], arguments: Sequence[Any], options: dict[str, Any]) -> Any:
+    def call_once(self, call: Callable[[], Any]) -> Any:
+        """`call()`, for a graph that serves only these arguments."""
         self.known.arrays.update(self.values)  # type: ignore[arg-type]
         own = None
         if self._likeness is not None and not self.symbolic:
@@ -55,7 +56,7 @@ class EagerTrace(Trace):
             tape.arguments(self.values)
         tokens = values.current.set(self.known), taping.set(tape)
         try:
-            traced = call_traced(f, arguments, options)
+            traced = call_traced(call)
             if own and own.live:
                 traced = self._end_of(own, traced)
             return traced

@@ -14,6 +14,7 @@ from autograd import trees
 from autograd.core.arrays import FLOAT64, Array, as_array
 from autograd.core.leaves import Placeholder, constant
 from autograd.core.methods import holds_nodes
+from autograd.core.overwrites import Overwrites, overwrites, returned
 from autograd.core.taping import stop_taping
 from autograd.core.walks import copy_onto, nodes_in, oldest, parents_since, topological_order
 from autograd.graph import Node, as_node
@@ -58,7 +59,7 @@ class Trace:
         stop_taping()
         token = repeated.set(True)
         try:
-            return call_traced(f, arguments, options)
+            return call_traced(lambda: returned(f(*arguments, **options)))
         finally:
             repeated.reset(token)
 
@@ -117,10 +118,10 @@ def refuse_escaped(nodes: Iterable[Node]) -> None:
             )
 
 
-def call_traced(f: Callable[..., Any], arguments: Sequence[Any], options: dict[str, Any]) -> Any:
-    token = tracing.set(True)
+def call_traced(call: Callable[[], Any]) -> Any:
+    tokens = tracing.set(True), overwrites.set(Overwrites())
     try:
-        return f(*arguments, **options)
+        return call()
     except ValueError as error:
         # For `array[0] = node`, NumPy hides the reason behind "setting an element with a sequence".
         if isinstance(error.__cause__, NoValueError):
@@ -131,7 +132,8 @@ def call_traced(f: Callable[..., Any], arguments: Sequence[Any], options: dict[s
             error.add_note(OBJECTS_REMEDY)
         raise
     finally:
-        tracing.reset(token)
+        tracing.reset(tokens[0])
+        overwrites.reset(tokens[1])
 
 
 def as_argument(value: Any) -> Array:

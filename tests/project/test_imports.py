@@ -11,8 +11,8 @@ ROOT = Path(__file__).parents[2]
 #: Each module or package imports only those before it.
 ORDER = """
     core.collector core.objects trees core.arrays core.shapes core.frozen core.provenance
-    core.taping core.methods graph core.walks core.leaves core.structure ops rewrite sweep backward
-    runtime compiler function transforms loops files analysis
+    core.overwrites core.taping core.methods graph core.walks core.leaves core.structure ops
+    rewrite sweep backward runtime compiler function transforms loops files analysis
 """.split()  # noqa: SIM905
 
 
