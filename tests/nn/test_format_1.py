@@ -20,6 +20,9 @@ from autograd.ops.joint import computed_together
 
 RESULTS = json.loads((FOLDER / "results.json").read_text("utf-8"))
 TOLERANCES = {"float32": 1e-4, "float64": 1e-9}
+#: These are stored as float64, but a float32 layer computes them. NumPy rounds their last bit
+#: otherwise than the compiled code that made them, so without a compiler only a twin must agree.
+FLOAT32_LOSSES = "trainers/fresh", 5
 
 
 @pytest.fixture(scope="module", params=["format-1", "format-2"])
@@ -40,8 +43,8 @@ def assert_as_released(results, key):
         zip(results, RESULTS[key], strict=True)
     ):
         expected, tolerance = np.array(entries, dtype).reshape(shape), TOLERANCES.get(dtype, 0)
-        if key == "trainers/fresh" and place >= 5:  # its history, of float32 losses
-            tolerance = 4 * np.finfo("float32").eps
+        if (key, place) == FLOAT32_LOSSES and not ag.has_compiler():
+            continue
         assert_allclose(
             result, expected, tolerance, tolerance / 10, err_msg=f"result {place}", strict=True
         )
@@ -51,6 +54,12 @@ def assert_as_released(results, key):
 def test_what_was_saved_computes_what_it_did(key, loaded):
     subject, name = key.split("/")
     assert_as_released(SUBJECTS[subject][1](loaded(subject)[name]), key)
+
+
+def test_a_trainer_saved_before_its_first_fit_trains_exactly_as_a_new_one(load):
+    make, run = SUBJECTS["trainers"]
+    for result, twin in zip(run(load("trainers")["fresh"]), run(make()["fresh"]), strict=True):
+        assert_array_equal(result, twin, strict=True)
 
 
 @pytest.mark.parametrize("key", ["graphs/layouts", "models/layers", "trainers/float32"])
