@@ -142,6 +142,15 @@ class Cells:
             return np.asarray(self.values != self.values)
         return self.for_rows(np.array([*map(is_gap, self.values)], bool))
 
+    def is_empty(self) -> bool:
+        return all(map(is_gap, self.values))
+
+    def longest_gap(self) -> int:
+        """The most gaps that follow each other."""
+        rows = np.flatnonzero(self.gaps())
+        starts = np.flatnonzero(np.diff(rows, prepend=-2) > 1)
+        return int(np.diff(starts, append=len(rows)).max(initial=0))
+
     def entry(self, position: int) -> str:
         """One of `values`, as an error names it. Rows count from 0."""
         row = position if self.places is None else int(np.argmax(self.places == position))

@@ -11,7 +11,7 @@ import datetime
 import math
 import re
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -44,6 +44,15 @@ class NumberColumn:
         """A number for each row, with NaN for a gap."""
         readers = {"number": cells.numbers, "boolean": cells.truths, "duration": cells.durations}
         return readers[self.kind]()
+
+    def measured(self, values: ag.Array) -> Self:
+        """The same column with the mean and the scale of `values`, unless those are all gaps."""
+        gaps = np.isnan(values)
+        if self.kind == "boolean" or gaps.all():
+            return self
+        present = values[~gaps] if gaps.any() else values
+        mean, scale, _ = mean_and_scale(present, [present.dtype], f"column {self.name!r}")
+        return dataclasses.replace(self, mean=float(mean), scale=float(scale))
 
     def outputs(self) -> list[str]:
         return [str(self.name), *[f"{self.name} is missing"] * self.has_gaps]
@@ -161,12 +170,10 @@ def learn(name: Any, cells: Cells, kind: str | None) -> Column | None:
     has_gaps = bool(gaps.any())
     if not len(present := values[~gaps] if has_gaps else values):
         return None
-    if kind == "boolean":
-        return NumberColumn(name, kind, 0.5, 0.5, has_gaps)
-    mean, scale = map(float, mean_and_scale(present, [present.dtype], cells.title)[:2])
     if kind == "date":
-        return DateColumn(name, kind, mean, scale, has_gaps, _cycles_in(present), is_zoned)
-    return NumberColumn(name, kind, mean, scale, has_gaps)
+        column = DateColumn(name, kind, 0.0, 1.0, has_gaps, _cycles_in(present), is_zoned)
+        return column.measured(present)
+    return NumberColumn(name, kind, 0.5, 0.5, has_gaps).measured(present)  # a boolean's stay
 
 
 def names_rows(column: Column, cells: Cells) -> bool:
@@ -183,7 +190,7 @@ def _kind_of(cells: Cells) -> str:
     if cells.places is None:
         return {"b": "boolean", "m": "duration", "M": "date"}.get(cells.values.dtype.kind, "number")
     kinds = [kind for value in cells.values if (kind := _kind_of_value(value))]
-    if 2 * kinds.count("category") >= len(kinds) and not all(map(is_gap, cells.values)):
+    if 2 * kinds.count("category") >= len(kinds) and not cells.is_empty():
         return "category"
     # Mostly numbers or dates. Reading it as such will name the cells that are something else.
     return max(dict.fromkeys(kinds), key=kinds.count, default="number")

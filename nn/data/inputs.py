@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import abc
+import collections
 import contextlib
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from nn.data import nested
 from nn.data.cells import folded, is_frame, is_records
 from nn.data.tables import Names, check_same_columns, column_names
 from nn.layers.parts import parts
+
+#: Gives the value of each process that has some of the rows.
+Gather: TypeAlias = Callable[[Any], list[Any]]
 
 
 class Encoded(NamedTuple):
@@ -26,7 +30,8 @@ class Encoded(NamedTuple):
 class TableReader:
     """A layer that takes a table. In the graph, the table is a dict from readers to `Encoded`."""
 
-    __slots__ = ()
+    #: How many rows it was made from, until a fit has trained on what it reads. Then 0.
+    fresh_rows: int
 
     @abc.abstractmethod
     def wanted(self) -> list[Any]:
@@ -35,6 +40,10 @@ class TableReader:
     @abc.abstractmethod
     def read(self, table: Any) -> Encoded:
         """The arrays that its `forward` takes as nodes."""
+
+    @abc.abstractmethod
+    def measure(self, tables: Sequence[Any], rows: Any, gather: Gather) -> None:
+        """Take its means and scales from these `rows` of the tables, in all processes."""
 
     def read_nothing(self) -> Encoded:
         """Those for a table without rows."""
@@ -61,7 +70,12 @@ def may_hold_tables(x: Any) -> bool:
     return is_frame(x) or hasattr(x, "iloc") or nested.is_several(x)
 
 
-def arranged(x: Any, model: Any, readers: Sequence[TableReader] | None = None) -> Any:
+def arranged(
+    x: Any,
+    model: Any,
+    readers: Sequence[TableReader] | None = None,
+    reading: Callable[[TableReader, Any], Any] = lambda reader, table: reader.read(table),
+) -> Any:
     """`x` with its tables read by the model's `readers`, and its dicts in the order of training."""
     if isinstance(known := model.trained_inputs, dict | tuple) and isinstance(x, type(known)):
         check_columns(x, known)
@@ -75,13 +89,35 @@ def arranged(x: Any, model: Any, readers: Sequence[TableReader] | None = None) -
         return x
     frames = {name: part for name, part in nested.named_parts(x, "x").items() if is_frame(part)}
     if not frames:
-        return x if isinstance(x, tuple) else {reader: reader.read(x) for reader in readers}
+        return x if isinstance(x, tuple) else {reader: reading(reader, x) for reader in readers}
     claims = claimed({name: frame.columns for name, frame in frames.items()}, readers)
 
     def read(part: Any, name: str) -> Any:
-        return {reader: reader.read(part) for reader in claims[name]} if name in claims else part
+        return (
+            {reader: reading(reader, part) for reader in claims[name]} if name in claims else part
+        )
 
     return nested.map_parts(read, x, "x")
+
+
+def measure_again(model: Any, x: Any, rows: Any, holds_out: bool, gather: Gather) -> bool:
+    """Have untrained readers forget all but the `rows` of `x` to train on. Whether any did.
+
+    Unless it `holds_out` some, a fit on under half of a reader's rows is one piece of many.
+    """
+    readers = readers_in(model) if may_hold_tables(x) else []
+    if not any(reader.fresh_rows for reader in readers):
+        return False
+    count, tables = sum(gather(len(rows))), collections.defaultdict(list)
+
+    def note(reader: TableReader, table: Any) -> None:
+        if (seen := reader.fresh_rows) and (holds_out or seen // 2 <= count < seen):
+            tables[reader].append(table)
+
+    arranged(x, model, readers, note)
+    for reader, own in tables.items():
+        reader.measure(own, rows if holds_out else slice(None), gather)
+    return bool(tables)
 
 
 def claimed(columns: dict[str, Any], readers: Sequence[TableReader]) -> dict[str, list[Any]]:

@@ -9,7 +9,9 @@ import numpy as np
 
 import autograd as ag
 from nn.data import nested
-from nn.data.cells import Cells, as_text, folded, is_frame, is_gap, spaced
+from nn.data.cells import GAP_WORDS, Cells, as_text, folded, is_frame, is_gap, spaced
+
+_NO_LABEL = {*GAP_WORDS, "?"} - {"none", "nat"}  # those two are words as well
 
 
 def text_cells(y: Any, what: str) -> Cells | None:
@@ -64,27 +66,25 @@ def classes_for(y: Any, known: Any, gather: Callable[[Any], list[Any]]) -> Any:
         return known if isinstance(known, np.ndarray) else np.array(names)
     if not isinstance(known, np.ndarray | None):
         raise ValueError(f"text labels are kept in model.classes, but that holds {known!r:.80}")
-    if pair := _two_spellings(found, folded):  # a slip of the shift key would make a class
-        raise ValueError(
-            f"y holds the labels {pair}, which differ only in letter case: correct one, or list "
-            "all the classes in model.classes to keep both"
-        )
+    refuse_slips(found, "list all the classes in model.classes")
     return np.array(found)
 
 
-def refuse_stray_spaces(names: list[str]) -> None:
-    """For where labels must come back as they were given, so that two cannot be merged."""
-    if pair := _two_spellings(names, spaced):
-        raise ValueError(f"y holds the labels {pair}, which differ only in spaces: correct one")
-
-
-def _two_spellings(names: list[str], key: Callable[[str], str]) -> str | None:
-    """Two of the names that have one key, in words."""
+def refuse_slips(names: list[str], remedy: str) -> None:
+    """Raise for a label that would make a class by accident. The `remedy` keeps it on purpose."""
     first: dict[str, str] = {}
     for name in names:
-        if (other := first.setdefault(key(name), name)) != name:
-            return f"{other!r:.80} and {name!r:.80}"
-    return None
+        if folded(name) in _NO_LABEL:
+            raise ValueError(
+                f"y holds the label {name!r}, which is a way to write a gap: drop the rows that "
+                f"have no label. If it is a class, {remedy}"
+            )
+        if (other := first.setdefault(folded(name), name)) != name:
+            slip = "spaces" if spaced(other) == spaced(name) else "letter case"
+            raise ValueError(
+                f"y holds the labels {other!r:.80} and {name!r:.80}, which differ only in {slip}: "
+                f"correct one. To keep both, {remedy}"
+            )
 
 
 def numbered(cells: Cells, classes: Any) -> ag.Array:
@@ -106,6 +106,7 @@ def numbered(cells: Cells, classes: Any) -> ag.Array:
         text = spaced(as_text(value))
         places.append(exact.get(text, loose.get(folded(text))))
         if places[-1] is None:
+            refuse_slips([text], "list it in model.classes")
             raise ValueError(
                 f"{cells.title} holds {cells.entry(position)}, which is not among the model's "
                 f"classes {names!r:.200}. For another task, set model.classes = None first"

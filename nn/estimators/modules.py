@@ -179,7 +179,7 @@ class ModuleClassifier(ClassifierMixin, ModuleEstimator):  # type: ignore[misc]
         check_classification_targets(y)
         self.classes_, numbers = np.unique(y, return_inverse=True)
         if names := labels.names_in(self.classes_):
-            labels.refuse_stray_spaces(names)
+            labels.refuse_slips(names, "number the classes with a LabelEncoder")
         if len(self.classes_) < 2:
             raise ValueError(f"y has only one class, {self.classes_[0]!r}")
         if self.class_weight is not None:

@@ -222,6 +222,8 @@ _TABLES = {
         TableEncoder,
         {
             "features": Sequence[columns.NumberColumn | columns.CategoryColumn],
+            "longest_gaps": dict[object, Integral],
+            "fresh_rows": Integral,
             "left_out": dict[object, str],
             "embeddings": dict[object, Embedding],
             "unseen": str,

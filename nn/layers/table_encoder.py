@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 import autograd as ag
 from nn.data.cells import Cells, columns_of, folded
 from nn.data.columns import CategoryColumn, Column, NumberColumn, Report, learn, names_rows
-from nn.data.inputs import Encoded, TableReader
+from nn.data.inputs import Encoded, Gather, TableReader
 from nn.data.tables import as_names
 from nn.layers.basic import float_dtype
 from nn.layers.embedding import Embedding
@@ -23,6 +23,7 @@ from nn.support import checks
 
 _KINDS = dict.fromkeys(["category", "code", "ignore"])
 _POLICIES = dict.fromkeys(["warn", "allow", "error"])
+_TELLING_GAPS = 10  # a shorter column may be empty by chance
 _BLOCK_ROWS = 8192  # so that a block of every column stays in cache while it is turned into rows
 
 
@@ -49,13 +50,51 @@ class TableEncoder(Module, TableReader):
         checks.choice(unseen, _POLICIES, "policy for unseen values")
         checks.count(max_one_hot, "max_one_hot", least=0)
         self.unseen, self.precision = unseen, float_dtype(dtype)
-        self.features, self.left_out = _learn_columns(_by_name(frame), kinds or {})
+        self._learn(_by_name(frame), kinds or {})
         rng = np.random.default_rng(seed)
         self.embeddings = {
             column.name: _embedding(column, embedding_size, rng, dtype)
             for column in self.categorical
             if len(column.categories) > max_one_hot
         }
+
+    def _learn(self, columns: Mapping[Any, Any], kinds: Mapping[Any, str]) -> None:
+        """Choose the columns to encode, and note for each of the others the reason."""
+        if unknown := [name for name in kinds if name not in columns]:
+            raise ValueError(f"kinds names {unknown}, but the columns are {[*columns]!r:.300}")
+        features, left_out, longest_gaps = [], {}, {}
+        for name, column in columns.items():
+            if (kind := kinds.get(name)) is not None:
+                checks.choice(kind, _KINDS, "kind of column")
+            if kind == "ignore":
+                left_out[name] = "as asked"
+                continue
+            try:
+                cells = Cells.of(column, f"column {name!r}")
+                learned = learn(name, cells, kind)
+            except (TypeError, ValueError) as error:
+                others = f'kinds={{{name!r}: "category"}}, or "ignore"'
+                raise type(error)(f"{error}. To read it in another way, pass {others}") from None
+            if learned is None:
+                left_out[name] = "it is empty"
+            elif kind is None and not cells.is_categorical and names_rows(learned, cells):
+                # A model could only memorise these, and its saved files would list them.
+                left_out[name] = "nearly every row has a text of its own"
+                warnings.warn(
+                    f"column {name!r} is left out, since {left_out[name]}. To settle it, pass "
+                    f'kinds={{{name!r}: "ignore"}}, or "category"',
+                    stacklevel=checks.depth_of_caller(),
+                )
+            else:
+                features.append(learned)
+                if learned.has_gaps:
+                    longest_gaps[name] = cells.longest_gap()
+        if not features:
+            raise ValueError(
+                f"the table has no values to learn from in its columns {[*columns]!r:.300}"
+            )
+        self.features, self.longest_gaps = tuple(features), longest_gaps
+        self.left_out, self.fresh_rows = left_out, len(cells)
 
     @property
     def numeric(self) -> list[NumberColumn]:
@@ -101,14 +140,37 @@ class TableEncoder(Module, TableReader):
         return [column.name for column in self.features]
 
     def checksum(self) -> int:
-        return zlib.crc32(repr(self.features).encode(errors="replace"))
+        return zlib.crc32(repr((self.features, self.fresh_rows)).encode(errors="replace"))
 
-    def read(self, table: Any) -> Encoded:
+    def measure(self, tables: Sequence[Any], rows: Any, gather: Gather) -> None:
+        parts = [*map(self._cells, tables)]
+
+        def measured(column: NumberColumn) -> NumberColumn:
+            own = [column.read(cells[column.name])[rows] for cells in parts]
+            return column.measured(np.concatenate(gather(np.concatenate(own))))
+
+        self.features = tuple(
+            [measured(x) if isinstance(x, NumberColumn) else x for x in self.features]
+        )
+
+    def _cells(self, table: Any) -> dict[Any, Cells]:
         found = _matched(self.wanted(), _by_name(table))
         cells = {name: Cells.of(column, f"column {name!r}") for name, column in found.items()}
         if len({*map(len, cells.values())}) > 1:
             lengths = {name: len(column) for name, column in cells.items()}
             raise ValueError(f"the columns have different lengths: {lengths!r:.400}")
+        return cells
+
+    def read(self, table: Any) -> Encoded:
+        cells = self._cells(table)
+        for name, column in cells.items() if self.unseen != "allow" else ():
+            too_long = len(column) >= max(_TELLING_GAPS, 2 * self.longest_gaps.get(name, 0) + 1)
+            if too_long and column.is_empty():
+                raise ValueError(
+                    f"column {name!r} is empty in all {len(column):,} rows, unlike in the table "
+                    "that the encoder was made from, so its values may have been lost. To read "
+                    'them as gaps, set the encoder\'s unseen to "allow"'
+                )
         findings: list[str] = []
         codes = [column.read(cells[column.name], findings.append) for column in self.categorical]
         numbers = self._numbers(cells, findings.append)
@@ -202,44 +264,6 @@ def _matched(wanted: Sequence[Any], columns: Mapping[Any, Any]) -> dict[Any, Any
             f"It has {[*columns]!r:.300}"
         )
     return found
-
-
-def _learn_columns(
-    columns: Mapping[Any, Any], kinds: Mapping[Any, str]
-) -> tuple[tuple[Column, ...], dict[Any, str]]:
-    """The columns to encode, and for each of the others the reason."""
-    if unknown := [name for name in kinds if name not in columns]:
-        raise ValueError(f"kinds names {unknown}, but the columns are {[*columns]!r:.300}")
-    features, left_out = [], {}
-    for name, column in columns.items():
-        if (kind := kinds.get(name)) is not None:
-            checks.choice(kind, _KINDS, "kind of column")
-        if kind == "ignore":
-            left_out[name] = "as asked"
-            continue
-        try:
-            cells = Cells.of(column, f"column {name!r}")
-            learned = learn(name, cells, kind)
-        except (TypeError, ValueError) as error:
-            others = f'kinds={{{name!r}: "category"}}, or "ignore"'
-            raise type(error)(f"{error}. To read it in another way, pass {others}") from None
-        if learned is None:
-            left_out[name] = "it is empty"
-        elif kind is None and not cells.is_categorical and names_rows(learned, cells):
-            # A model could only memorise these, and every file that it is saved in would list them.
-            left_out[name] = "nearly every row has a text of its own"
-            warnings.warn(
-                f"column {name!r} is left out, since {left_out[name]}. To settle it, pass "
-                f'kinds={{{name!r}: "ignore"}}, or "category"',
-                stacklevel=checks.depth_of_caller(),
-            )
-        else:
-            features.append(learned)
-    if not features:
-        raise ValueError(
-            f"the table has no values to learn from in its columns {[*columns]!r:.300}"
-        )
-    return tuple(features), left_out
 
 
 def _embedding(

@@ -82,6 +82,10 @@ class ModelGraph:
                     nodes[name] if wanted else None, name, classes if name == "label" else None
                 )
 
+        for x in self.raw.fed:  # the two kinds share their names, and an output's never changes
+            if any(x.name == name for name, _ in self.outputs):
+                x.name = f"x.{x.name}"
+
         self.metadata: dict[str, str] = {}
         named = getattr(steps[0] if steps else last, "feature_names_in_", None)
         columns = list((() if steps else model.columns or ()) if named is None else named)

@@ -56,8 +56,14 @@ class Fit:
         data = checked_data(model, x, y, weights, self.class_weights, classes=classes)
         scorer = self._scorer_that_fits(data, y, classes, "y")
         self._note(x, y, data, classes)
-        if held.is_share(validation):
-            data, validation = self._split(data, weights, validation, scorer)
+        rows, others = self._split(data, validation, scorer)
+        if inputs.measure_again(model, x, rows, others is not None, self.team.gather):
+            with warnings.catch_warnings(action="ignore"):  # they have been given
+                data = data._replace(x=checked_data(model, x, y).x)
+        if others is not None:
+            # As in a validation set that is given, rows have their own weights, not their class's.
+            own = None if weights is None else checked_weights(weights, "sample_weights")
+            data, validation = data.rows(rows), data._replace(weights=own).rows(others)
         if data.weights is not None:
             data = data._replace(weights=data.weights / held.mean_weight([data.weights], self.team))
         self._sample = data
@@ -134,13 +140,12 @@ class Fit:
             self.team.agree({"the fit that they go on with": (stopping.best_loss, stopping.waited)})
         self.trainer.stopping = stopping if stopping.has_rules else None
 
-    def _split(self, data: Data, weights: Any, share: float, scorer: Scorer) -> tuple[Data, Data]:
-        """The rows to train on and to validate on. Each fit of a trainer holds out the same."""
+    def _split(self, data: Data, validation: Any, scorer: Scorer) -> tuple[Any, ag.Array | None]:
+        """The rows to train on, and any to hold out. Each fit of a trainer holds out the same."""
+        if not held.is_share(validation):
+            return range(len(data.y)), None
         seed = self.team.gather(self.trainer.batches.seed)[0]
-        training, others = held.split(len(data.y), share, scorer.strata(data.y), seed)
-        # As in a validation set that is given, rows have their own weights and not their class's.
-        own = None if weights is None else checked_weights(weights, "sample_weights")
-        return data.rows(training), data._replace(weights=own).rows(others)
+        return held.split(len(data.y), validation, scorer.strata(data.y), seed)
 
     def _hold_out(self, validation: Any) -> None:
         """Check the validation set. It is the last check, so signal handlers wait from here on."""
@@ -160,6 +165,10 @@ class Fit:
         elif self.metrics:
             raise ValueError("metrics are computed on the validation set: pass validation=")
         signals.hold()
+        for reader in inputs.readers_in(self.trainer.model):
+            if reader.fresh_rows:  # from now on, weights depend on how it reads
+                self.compiled.begin_building()
+                reader.fresh_rows = 0
 
     def _parts_of(self, validation: Any) -> held.Parts:
         if held.is_one_set(validation):
