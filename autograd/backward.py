@@ -15,6 +15,7 @@ from autograd.graph import Constant, Leaf, Node, as_node
 from autograd.ops.control import Control, control_of
 from autograd.ops.elementwise import cast, identity
 from autograd.ops.joint import all_results, computed_together, joint_gradients
+from autograd.ops.reduce import as_float
 from autograd.ops.shape import BroadcastTo, ones_like, reshape, shape_of, zeros_like
 from autograd.ops.signs import scalar_value
 from autograd.sweep.doubts import doubted
@@ -116,14 +117,33 @@ class Sweep:
         return products
 
 
+def pull_back(
+    outputs: Sequence[Node], seeds: Sequence[Any], inputs: Sequence[Node], **options: Any
+) -> list[Node]:
+    """Vector-Jacobian products: for each input, its gradient given one seed for each output."""
+    totals: dict[Node, Node] = {}
+    for output, given in zip(outputs, seeds, strict=True):
+        if output.dtype.kind == "f":
+            seed = seed_for(output, given)
+            totals[output] = totals[output] + seed if output in totals else seed
+    table = Sweep(totals, inputs, **options).grad_table
+    return [table[x] if x in table else zeros_like(x) for x in inputs]
+
+
+def push_forward(
+    outputs: Sequence[Node], inputs: Sequence[Node], tangents: Sequence[Any], doubting: bool = True
+) -> list[Node]:
+    """Jacobian-vector products. A pull-back is linear in its seeds, so its own is the transpose."""
+    # Their values never reach the result, but they show what depends on a kink's convention.
+    seeds = [identity(irregular(as_float(y), number)) for number, y in enumerate(outputs)]
+    pulled = pull_back(outputs, seeds, inputs, used=lambda output: None, doubting=doubting)
+    return pull_back(pulled, tangents, seeds, transposing=inputs)
+
+
 def _irregular_tangents(outputs: Sequence[Node], inputs: Sequence[Node]) -> list[Node]:
     """Forward mode, along a direction in which no tangent is 0 by accident."""
-    seeds = {identity(y): identity(ones_like(y)) for y in outputs}
-    pulled = Sweep(seeds, inputs, used=lambda output: None, doubting=False).grad_table
-    # A node of its own for each, since two inputs may have one gradient.
-    directions = {identity(pulled[x]): irregular(x, n) for n, x in enumerate(inputs) if x in pulled}
-    pushed = Sweep(directions, [*seeds.values()], transposing=inputs).grad_table
-    return [pushed[seed] if seed in pushed else zeros_like(seed) for seed in seeds.values()]
+    directions = [irregular(x, number) for number, x in enumerate(inputs)]
+    return push_forward(outputs, inputs, directions, doubting=False)
 
 
 def _nonzero(seed: Node) -> Mask:

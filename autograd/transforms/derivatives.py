@@ -10,18 +10,17 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from autograd import trees
-from autograd.backward import Sweep, seed_for
+from autograd.backward import pull_back, push_forward, seed_for
 from autograd.core.leaves import Placeholder
 from autograd.core.methods import holds_nodes
 from autograd.core.overwrites import returned
 from autograd.core.shapes import ShapeError, compatible, element_count
 from autograd.graph import Node, as_node
 from autograd.ops.axes import moveaxis
-from autograd.ops.elementwise import cast, identity
+from autograd.ops.elementwise import cast
 from autograd.ops.reduce import as_float
-from autograd.ops.shape import Positions, product_of, reshape, shape_of, zeros_like
+from autograd.ops.shape import Positions, product_of, reshape, shape_of
 from autograd.ops.state import without_updates
-from autograd.sweep.kinks import irregular
 from autograd.transforms.batching import batched, with_batch_axis
 from autograd.transforms.eager import EagerTrace
 from autograd.transforms.replay import likeness
@@ -29,27 +28,6 @@ from autograd.transforms.tracing import as_argument, as_nodes
 
 Function: TypeAlias = Callable[..., Any]
 ArgNums: TypeAlias = int | Sequence[int]
-
-
-def pull_back(
-    outputs: Sequence[Node], seeds: Sequence[Any], inputs: Sequence[Node], **options: Any
-) -> list[Node]:
-    """Vector-Jacobian products: for each input, its gradient given one seed for each output."""
-    totals: dict[Node, Node] = {}
-    for output, given in zip(outputs, seeds, strict=True):
-        if output.dtype.kind == "f":
-            seed = seed_for(output, given)
-            totals[output] = totals[output] + seed if output in totals else seed
-    table = Sweep(totals, inputs, **options).grad_table
-    return [table[x] if x in table else zeros_like(x) for x in inputs]
-
-
-def push_forward(outputs: Sequence[Node], inputs: Sequence[Node], tangents: Sequence[Any]) -> Any:
-    """Jacobian-vector products. A pull-back is linear in its seeds, so its own is the transpose."""
-    # Their values never reach the result, but they show what depends on a kink's convention.
-    seeds = [identity(irregular(as_float(y), number)) for number, y in enumerate(outputs)]
-    pulled = pull_back(outputs, seeds, inputs, used=lambda output: None)
-    return pull_back(pulled, tangents, seeds, transposing=inputs)
 
 
 def _traced(
