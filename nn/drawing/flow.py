@@ -55,9 +55,12 @@ class Weights(NamedTuple):
 
 
 class Signal:
-    """The network under `outputs`: its `nodes` in order, its `weights` and its `ends`."""
+    """The network under `outputs`: its `nodes` in order, its `weights` and its `ends`.
 
-    def __init__(self, outputs: Sequence[ag.Node]) -> None:
+    With `noise`, each random draw that is no part of the weights is an input.
+    """
+
+    def __init__(self, outputs: Sequence[ag.Node], noise: bool) -> None:
         self._order = _forward_pass(outputs)
         self._leaves = _main_leaves(self._order)
         inputs = {x for x in self._order if isinstance(x, ag.Placeholder) and x.ndim}
@@ -74,6 +77,9 @@ class Signal:
                 "found no layer to draw: a layer multiplies its input by a variable or a constant, "
                 'as in x @ W. Use view="ops" for other graphs'
             )
+        if draws := {x for x in self._order if noise and is_draw(x) and not in_loss(x)}:
+            operands = [own.operand for some in self.weights.values() for own in some]
+            self._follow(self._carriers | draws - {*ag.topological_order(operands, drawn_inputs)})
         self.ends = self._ends(outputs)
         inside = set(ag.topological_order(self.ends, self.parents))
         self.nodes = [node for node in self._order if node in inside]
@@ -151,6 +157,10 @@ class Signal:
                 inside.add(node)
         read = set(ag.topological_order([x for y in inside for x in drawn_inputs(y)], drawn_inputs))
         return [y for y in self._order if y in results or (y in inside and y not in read)]
+
+
+def is_draw(node: ag.Node) -> bool:
+    return isinstance(node.op, ag.Normal | ag.Uniform)
 
 
 def _forward_pass(outputs: Sequence[ag.Node]) -> list[ag.Node]:

@@ -17,7 +17,7 @@ import numpy as np
 
 import autograd as ag
 from nn.drawing.clusters import attribute_path, local_name
-from nn.drawing.flow import PASSING, Signal, Weights
+from nn.drawing.flow import PASSING, Signal, Weights, is_draw
 from nn.drawing.operands import op_name
 from nn.drawing.style import TIMES, counted, shortened, subscripted
 from nn.layers.calls import Callee, call_of, callees_around, numbered
@@ -38,6 +38,7 @@ class Layer:
     adds_last: bool = False  # whether it does so only after its steps
     bias: ag.Node | None = None
     total: ag.Node | None = None  # the weighted sum with its bias, before the activation
+    draws: str = ""  # for an input that is noise, the name of its distribution
     depth: int = 0
     shape: ag.Shape = ()  # of one example
     in_columns: bool = False  # whether examples are columns, as in W @ x
@@ -63,7 +64,7 @@ class Layer:
     @property
     def size(self) -> str:
         """How many units it has, in words."""
-        noun = "unit" if self.sources else "input"
+        noun = "unit" if self.sources else f"{self.draws} draw" if self.draws else "input"
         if len(self.shape) < 2 and None not in self.shape:
             return counted(self.width, noun)
         sizes = ("n" if size is None else f"{size:,}" for size in self.shape)
@@ -75,9 +76,11 @@ class Layer:
         return np.asarray(rows.reshape(-1, rows.shape[-1] if self.shape else 1)[0])
 
 
-def find_layers(outputs: Sequence[ag.Node], names: Mapping[ag.Node, str]) -> list[Layer]:
+def find_layers(
+    outputs: Sequence[ag.Node], names: Mapping[ag.Node, str], noise: bool = False
+) -> list[Layer]:
     """The layers under `outputs`, inputs first. `names` are those that some outputs were given."""
-    stretches = _Stretches(Signal(outputs))
+    stretches = _Stretches(Signal(outputs, noise))
     layers: dict[ag.Node, Layer] = {}
     for node in stretches.stops:
         layers[node] = stretches.layer_at(node, layers)
@@ -163,6 +166,7 @@ class _Stretches:
         layer.plain, layer.adds = sources[bool(weights) :], isinstance(start.op, ag.Add)
         if not sources:
             layer.name = local_name(start)
+            layer.draws = op_name(start).lower() if is_draw(start) else ""
         elif layer.adds or any(w.is_matrix or w.is_table or w.is_convolution for w in weights):
             layer.total = start
             first = next((x for x in ops if x.op.name not in PASSING), None)
@@ -241,8 +245,8 @@ def _measure_shapes(layers: list[Layer]) -> None:
 
 def _name(layers: list[Layer], given: Mapping[ag.Node, str]) -> None:
     """Give the textbook's letter to each layer that has no name."""
-    for kind, letter in (("input", "x"), ("op", "h"), ("output", "ŷ")):
-        alike = [layer for layer in layers if layer.kind == kind]
+    for kind, letter in (("input", "x"), ("noise", "ε"), ("op", "h"), ("output", "ŷ")):
+        alike = [layer for layer in layers if ("noise" if layer.draws else layer.kind) == kind]
         for count, layer in enumerate(alike, 1):
             default = subscripted(letter, count) if len(alike) > 1 else letter
             name = given.get(layer.node) or layer.node.name or layer.name

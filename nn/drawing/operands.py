@@ -12,6 +12,9 @@ def drawn_inputs(node: ag.Node) -> Sequence[ag.Node]:
     """A node's inputs, less a requirement's condition and the sizes that only spell a shape."""
     if isinstance(node.op, ag.Require):
         return node.inputs[:1]
+    if isinstance(node.op, ag.Index):  # every index is checked, so an embedding's check is no news
+        x, *indices = node.inputs
+        return [x, *[i.inputs[0] if isinstance(i.op, ag.Require) else i for i in indices]]
     if (op := joint_op(node)) is not None:
         # A scan's number of turns is a size too, and a while loop's own limit is never reached.
         kind = getattr(op, "kind", None) if op.built_in else None

@@ -66,11 +66,11 @@ def draw(
         if max_nodes is None:
             subject.keep_quick()
         if view == "ops":
-            drawing = draw_scene(
-                Scene(subject, depth, max_nodes, opened, closed, bodies=True), direction
-            )
+            with ag.collector_paused():
+                scene = Scene(subject, depth, max_nodes, opened, closed, bodies=True)
+                drawing = draw_scene(scene, direction)
         else:
-            layers = find_layers(subject.nodes, subject.names)
+            layers = find_layers(subject.nodes, subject.names, noise=view == "layers")
             if unit is not None:
                 drawing = Drawing(unit_graph(layers, unit, subject))
             else:

@@ -26,7 +26,7 @@ def matrix(name, *shape):
 
 def wiring(*outputs):
     """A line for each layer: its name, what it reads and through which weights, and its steps."""
-    layers = find_layers(outputs, {})
+    layers = find_layers(outputs, {}, noise=True)
     names = weight_names(layers)
     lines = []
     for layer in layers:
@@ -371,3 +371,23 @@ def test_an_edge_into_a_closed_scope_carries_its_own_share():
         inside = v * v - 10 * v
     drawing = nn.draw(inside + 2 * v, backward=True, depth=0)
     assert sorted(w for edge in parts(drawing, "edge") for w in words(edge)) == ["2", f"{MINUS}4"]
+
+
+def test_noise_is_an_input_unless_it_is_part_of_the_weights():
+    x, noisy = rows(4), matrix("decode", 2, 4) + ag.normal((2, 4), dtype="float32")
+    mean, log_spread = x @ matrix("mean", 4, 2), x @ matrix("spread", 4, 2)
+    code = mean + ag.exp(log_spread) * ag.normal(ag.shape_of(mean), dtype="float32")
+    assert wiring(code @ noisy) == [
+        "x",
+        "h₁ = x spread Exp",
+        "ε",
+        "h₂ = h₁, ε Multiply",
+        "h₃ = x mean + h₂",
+        "ŷ = h₃ decode",
+    ]
+    assert "2 normal draws" in nn.draw(code @ noisy, view="layers").svg
+
+
+def test_an_embedding_is_drawn_without_the_check_of_its_ids():
+    svg = nn.draw(nn.Embedding(10, 4), feed=np.array([1, 2])).svg
+    assert "Index" in svg and "Require" not in svg
