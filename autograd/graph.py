@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
@@ -59,7 +60,7 @@ class Op:
     def __init__(self, *values: Any, **named: Any) -> None:
         if not (names := self.parameter_names):  # a user's op may have other bases
             return super().__init__(*values, **named)
-        self.__dict__.update(zip(names, values, strict=False))
+        self.__dict__.update(zip(names, values))  # noqa: B905  # a keyword triples its cost
         if named or len(values) != len(names):
             rest = names[len(values) :]
             if len(values) > len(names) or not named.keys() <= {*rest}:
@@ -143,14 +144,19 @@ class Node(ArrayMethods):
     inner: bool  # whether this node is part of an expansion
     weak: bool  # whether, like a Python number, it never widens float32: sizes are weak
 
-    def __init__(self, op: Op, inputs: tuple[Node, ...]) -> None:
-        self.op, self.inputs, self.name, self.expansion = op, inputs, None, None
-        self.weak = self.is_open = False
+    def __init__(self, op: Op, inputs: tuple[Node, ...], like: Node | None = None) -> None:
+        """A node that takes the place of another is labelled `like` that one."""
+        self.op, self.inputs, self.expansion, self.is_open = op, inputs, None, False
         for parent in inputs:
             if parent.is_open:
                 self.is_open = True
                 break
-        self.scope, source, self.origin, self.inner = provenance.context.get()
+        if like is None:
+            self.scope, source, self.origin, self.inner = provenance.context.get()
+            self.name, self.weak = None, False
+        else:
+            self.scope, source, self.origin = like.scope, like.source, like.origin
+            self.inner, self.name, self.weak = like.inner, like.name, like.weak
         self.source = source or provenance.calling_line()
         try:
             if type(op).expand is Op.expand:
@@ -193,16 +199,14 @@ class Node(ArrayMethods):
         retold.cause = cause  # type: ignore[attr-defined]
         return retold
 
-    @property
-    def shape(self) -> Shape:
-        return self._shape
-
-    @shape.setter
-    def shape(self, shape: Shape) -> None:
+    def _set_shape(self, shape: Shape) -> None:
         # NumPy code reshapes by assignment. Here that would misdescribe the value.
         if shape != self._shape:
             raise AttributeError(f"{self} cannot be changed: node.reshape(shape) builds a new one")
         self._shape = shape  # equal, but with sizes marked as fed
+
+    # Every pass reads it, so its getter is no Python code.
+    shape: Shape = property(operator.attrgetter("_shape"), _set_shape)  # type: ignore[assignment]
 
     @property
     def ndim(self) -> int:

@@ -56,13 +56,16 @@ def _is_library(file: str) -> bool:
     return is_ours(file) or file.startswith(_NUMPY_FOLDERS) or file == contextlib.__file__
 
 
+#: One for all the nodes of a line: an object for each would keep the cycle collector busy.
+_shared_source = functools.lru_cache(maxsize=1024)(Source)
+
+
 def calling_line() -> Source:
     """The innermost line on the stack that is outside this library."""
     frame = sys._getframe(2)
     while _is_library(file := frame.f_code.co_filename) and (outer := frame.f_back) is not None:
         frame = outer
-    # Not Source(...), whose constructor is Python code that every node would pay for.
-    return tuple.__new__(Source, (file, frame.f_lineno))
+    return _shared_source(file, frame.f_lineno)
 
 
 class on_behalf_of:
@@ -73,7 +76,8 @@ class on_behalf_of:
 
     def __init__(self, node: Node, derivative: bool = False) -> None:
         origin = node if derivative else node.origin
-        self._context = Context(node.scope, node.source, origin, node.inner and not derivative)
+        fields = node.scope, node.source, origin, node.inner and not derivative
+        self._context = tuple.__new__(Context, fields)  # its constructor is Python code
 
     def __enter__(self) -> None:
         self._token = context.set(self._context)

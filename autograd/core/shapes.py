@@ -78,6 +78,8 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
                 "write the vector as y[None, :]"
             )
         extra = len(result) - len(shape)
+        if extra > 0 and shape == result[extra:] and Fed not in map(type, result[extra:]):
+            continue  # as for a bias
         pairs = zip((1,) * -extra + result, (1,) * extra + shape, strict=True)
         result = tuple(
             [b if stretches(a) else a if stretches(b) else match_sizes(a, b) for a, b in pairs]

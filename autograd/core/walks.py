@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from autograd import trees
-from autograd.core import provenance
 from autograd.core.arrays import as_array
 from autograd.core.methods import holds_nodes
 from autograd.graph import Leaf, Node, as_node, serials
@@ -26,17 +25,19 @@ def ancestors_first(roots: Iterable[Any], parents: Callable[[Any], Iterable[Any]
     """A depth-first order of any acyclic graph, with a stack of its own: depth has no limit."""
     order: list[Any] = []
     seen = set()
-    stack = [(None, iter(roots))]
-    while stack:
-        for parent in stack[-1][1]:
+    path, unvisited = [None], [iter(roots)]
+    while path:
+        for parent in unvisited[-1]:
             if parent not in seen:
                 seen.add(parent)
                 if further := parents(parent):
-                    stack.append((parent, iter(further)))
+                    path.append(parent)
+                    unvisited.append(iter(further))
                     break
                 order.append(parent)
         else:
-            order.append(stack.pop()[0])
+            order.append(path.pop())
+            del unvisited[-1]
     return order[:-1]
 
 
@@ -79,12 +80,8 @@ def nodes_in(outputs: Any) -> list[Node]:
 
 def with_inputs(node: Node, inputs: Sequence[Node]) -> Node:
     """`node`'s op applied to other inputs, under the same name and source line."""
-    if all(new is old for new, old in zip(inputs, node.inputs, strict=True)):
-        return node
-    with provenance.on_behalf_of(node):
-        rebuilt = Node(node.op, tuple(inputs))
-    rebuilt.name, rebuilt.weak = node.name, node.weak
-    return rebuilt
+    is_same = len(inputs) == len(node.inputs) and all(map(operator.is_, inputs, node.inputs))
+    return node if is_same else Node(node.op, tuple(inputs), node)
 
 
 def substitute(outputs: Any, replacements: Mapping[Any, Any]) -> Any:

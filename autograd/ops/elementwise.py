@@ -45,21 +45,29 @@ class Elementwise(Op):
 
     def promote(self, inputs: Sequence[Any]) -> tuple[Node, ...]:
         """The operands as nodes of the dtype that this op computes in."""
-        operands, kinds = list(inputs), list(map(type, inputs))
-        for index, kind in enumerate(kinds):
-            if kind not in _PYTHON_NUMBERS:
-                node = operands[index] = as_node(operands[index])
-                kinds[index] = node.dtype, node.weak  # type: ignore[call-overload]
+        kinds: list[Any] = []
+        for x in inputs:
+            if isinstance(x, Node):
+                kinds.append((x.dtype, x.weak))
+            elif type(x) in _PYTHON_NUMBERS:
+                kinds.append(type(x))
+            else:
+                nodes = [y if type(y) in _PYTHON_NUMBERS else as_node(y) for y in inputs]
+                return Elementwise.promote(self, nodes)
         dtype = self.working_dtype(_common_dtype(*kinds))
-        return tuple([cast(x, dtype) for x in operands])
+        if kinds.count((dtype, False)) == len(kinds):
+            return tuple(inputs)
+        return tuple([cast(x, dtype) for x in inputs])
 
     def working_dtype(self, common: DType) -> DType:
         """The dtype to compute in, given the operands' common one. Without a ufunc: a float."""
         return _loop(self.ufunc or np.exp, common)[0]
 
     def infer(self, *inputs: Node) -> tuple[Shape, DType]:
-        dtype = inputs[-1].dtype
-        shape = broadcast_shapes(*[x.shape for x in inputs])
+        shape, dtype = inputs[0].shape, inputs[-1].dtype
+        for x in inputs:
+            if x.shape and x.shape is not shape:
+                shape = broadcast_shapes(shape, x.shape)
         return shape, dtype if self.ufunc is None else _loop(self.ufunc, dtype)[1]
 
     def forward(self, *arrays: Array) -> Any:
@@ -143,6 +151,11 @@ class Cast(Elementwise, built_in="Cast"):
         return cast(grad, node.inputs[0].dtype)
 
 
+@functools.cache  # a dtype's name is slow to find
+def _cast_to(dtype: DType) -> Cast:
+    return Cast(dtype.name)
+
+
 def cast(x: Any, dtype: DTypeLike, *, copy: bool = True) -> Node:
     """`x` converted to `dtype`. No node can be changed, so NumPy's `copy` makes no difference."""
     if isinstance(x, Node) and x.dtype == dtype:
@@ -150,7 +163,7 @@ def cast(x: Any, dtype: DTypeLike, *, copy: bool = True) -> Node:
     if type(x) in _PYTHON_NUMBERS and isinstance(dtype, np.dtype) and abs(x) < 1e38:
         return Constant(np.array(x, dtype), literal=True)
     x, target = as_node(x), as_dtype(dtype)
-    op = Cast(target.name)
+    op = _cast_to(target)
     if isinstance(x, Constant) and x.literal:
         with np.errstate(all="ignore"):
             return Constant(np.asarray(op.forward(x.value)), literal=True)

@@ -78,6 +78,6 @@ def _sized(node: Node, inputs: list[Node]) -> Node:
                 value = np.array(op.forward(*[x.value for x in known]), node.dtype)
             return (FedSize if any(isinstance(x, FedSize) for x in known) else Constant)(value)
     copy = with_inputs(node, inputs)
-    if None in node.shape or (copy is not node and not isinstance(op, Shaped)):
-        copy.shape = _fed_shape(node, copy.shape)
+    if None in node.shape or (copy.shape is not node.shape and not isinstance(op, Shaped)):
+        copy.shape = _fed_shape(node, copy.shape)  # type: ignore[misc]
     return copy

@@ -99,4 +99,5 @@ def _only(direction: Array, positions: Array | int) -> Array:
 
 def _length(vector: Array) -> float:
     """The Euclidean norm, even where squares would overflow or vanish."""
-    return float(np.hypot.reduce(np.abs(vector), axis=None))
+    largest = float(np.abs(vector).max(initial=0))
+    return largest * float(np.linalg.norm(vector / largest)) if 0 < largest < np.inf else largest

@@ -118,11 +118,11 @@ class Line:
         What the cubic fails to fit measures truncation, rounding and corners all at once.
         """
         still = self.centre - self.centre
-        rises = np.stack([self.rise(step * t) if t else still for t in _OFFSETS], axis=-1)
-        defined = np.isfinite(rises).all(axis=-1)
-        rises = np.where(defined[..., None], rises, 0)
-        spread = np.abs(rises).max(axis=-1)
-        misfit = np.abs(rises @ _MISFIT).max(axis=-1)
+        rises = np.stack([self.rise(step * t) if t else still for t in _OFFSETS])
+        defined = np.isfinite(rises).all(axis=0)
+        rises = np.where(defined, rises, 0)
+        spread = np.abs(rises).max(axis=0)
+        misfit = np.abs(np.tensordot(_MISFIT.T, rises, 1)).max(axis=0)
         flat = defined & (spread == 0)
         size = np.where(defined, np.abs(self.centre), 0)
         # A result that did not move at all may have lost its change beside a hidden 1.
@@ -130,4 +130,4 @@ class Line:
         error = np.where(defined, _CAUTION * (misfit + rounding / 4) / step, np.inf)
         bent = (misfit > 1e-3 * spread) & (misfit > 100 * EPSILON * size.max(initial=0))
         at_edge = ~defined & np.isfinite(self.centre)
-        return rises @ _CUBIC_FIT[1] / step, error, bent | at_edge, flat
+        return np.tensordot(_CUBIC_FIT[1], rises, 1) / step, error, bent | at_edge, flat

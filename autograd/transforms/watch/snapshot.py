@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pickle
 import random
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
@@ -99,8 +98,14 @@ def refusing_draws(build: Callable[[], Result], *functions: Any) -> Result:
     return _OfGenerators(*functions).trace(build)
 
 
-def _states(generators: Iterable[Any]) -> list[bytes]:
-    return [pickle.dumps(_state(generator)) for generator in generators]
+def _states(generators: Iterable[Any]) -> list[Any]:
+    return [_comparable(_state(generator)) for generator in generators]
+
+
+def _comparable(state: Any) -> Any:
+    if isinstance(state, dict):
+        return [*map(_comparable, state.values())]
+    return state.tobytes() if isinstance(state, np.ndarray) else state
 
 
 def _state(generator: Any) -> Any:
