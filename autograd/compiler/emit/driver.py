@@ -31,6 +31,9 @@ from autograd.core.arrays import BOOL, INT64
 # In nanoseconds.
 SPIN = 20_000  # a thread that has waited so long starts to offer its core to others
 DOZE = 300_000  # a worker that has waited so long between calls goes to sleep
+# Within a call it takes naps instead, each a 32nd of its wait so far, and at most so long. A thread
+# that only yields still gets half of a core, which LAPACK's threads then wait for.
+LONGEST_NAP = 1_000_000
 
 _INT32 = np.dtype("int32")
 
@@ -189,8 +192,12 @@ def _work(target: Target) -> Code:
                 b.set(mailbox, Mailbox.STATE, records.IDLE)
             posted.carried = [_clock(b, pool)]
         turn.carried = posted.carried
-        with b.when(_idle(b, pool, turn.carried[0]) > DOZE, [b.constant(True, BOOL)]) as long_wait:
+        waited = _idle(b, pool, turn.carried[0])
+        with b.when(waited > DOZE, [b.constant(True, BOOL)]) as long_wait:
             wanted = number < b.get(pool, Pool.THREADS)
             long_wait.carried = [wanted & b.get(pool, Pool.TAKEN).equals(1)]
+            with b.when(long_wait.carried[0]):
+                microseconds = (b.smaller(waited / 32, LONGEST_NAP) / 1000).cast(_INT32)
+                b.call(b.pointer(b.get(pool, Pool.NAP)), [microseconds], _INT32)
         turn.again = long_wait.carried[0]
     return b.finish()

@@ -43,7 +43,7 @@ Job.__doc__ = "Stages to run STEPS times, adding to DONE. Each of THREADS has it
 Pace = IntEnum("Pace", "ALONE TIME OTHER_TIME SETTLED STEPS NANOSECONDS PATIENCE", start=0)
 Pace.__doc__ = "Whether a job runs ALONE, and the measurements behind that (see emit/pace.py)."
 
-Pool = IntEnum("Pool", "THREADS CLOCK CLOCK_ID TICKS_PER_SECOND YIELD TAKEN", start=0)
+Pool = IntEnum("Pool", "THREADS CLOCK CLOCK_ID TICKS_PER_SECOND YIELD NAP TAKEN", start=0)
 Pool.__doc__ = "The worker threads. Worker w's Mailbox lies w * MAILBOX_PITCH fields further on."
 
 Status = IntEnum("Status", "FAILED JUMP BUSY POLL CALL_HOST RESERVE POOL POLLED HOST", start=0)

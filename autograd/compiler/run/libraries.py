@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import weakref
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -47,7 +48,7 @@ def load_batch(batch: str, module: Module, target: Target) -> dict[str, Loaded]:
     """A module's kernels, by their symbols."""
     routines = [name for name in module.calls if name.startswith(ROUTINE_PREFIX)]
     links = {name: _routine(name, target).addresses[name] for name in routines}
-    links |= {x: exported_address(x) for x in module.calls if x.startswith(SCIPY_PREFIX)}
+    links |= {x: _in_scipy(x) for x in module.calls if x.startswith(SCIPY_PREFIX)}
     library = Library(module, target, links)
     kernels = {symbol: Loaded(KernelName(symbol, batch), library) for symbol in module.defines}
     by_symbol.update({(symbol, target): loaded for symbol, loaded in kernels.items()})
@@ -66,6 +67,22 @@ def find_kernels(names: Sequence[KernelName], target: Target) -> list[Loaded] | 
                 loaded = load_batch(batch, module, target)[symbol]
             found.append(loaded)
     return found
+
+
+@functools.cache
+def _in_scipy(name: str) -> int:
+    """After a call, OpenBLAS's threads spin for 2^28 cycles, on the cores that ours need next.
+
+    It reads a shorter time from the environment, unless SciPy has loaded it already.
+    """
+    variable = "OPENBLAS_THREAD_TIMEOUT"
+    if variable in os.environ:
+        return exported_address(name)
+    os.environ[variable] = "20"
+    try:
+        return exported_address(name)
+    finally:
+        os.environ.pop(variable, None)
 
 
 @functools.cache

@@ -20,10 +20,11 @@ if sys.platform == "win32":
     _ticks = ctypes.c_int64()
     _libraries[-1].QueryPerformanceFrequency(ctypes.byref(_ticks))
     _clock, _yield = "QueryPerformanceCounter", "SwitchToThread"
+    _nap = _yield  # the shortest sleep here may last 16 ms
     _setting = {Pool.TICKS_PER_SECOND: _ticks.value}
 else:
     _libraries = [ctypes.CDLL(None)]
-    _clock, _yield = "clock_gettime", "sched_yield"
+    _clock, _yield, _nap = "clock_gettime", "sched_yield", "usleep"
     _setting = {Pool.CLOCK_ID: time.CLOCK_MONOTONIC}
 
 
@@ -39,3 +40,4 @@ def c_function(name: str) -> int:
 
 #: How the driver reads the clock, and offers its core to other threads.
 POOL_FIELDS = {Pool.CLOCK: c_function(_clock), Pool.YIELD: c_function(_yield), **_setting}
+POOL_FIELDS[Pool.NAP] = c_function(_nap)
