@@ -1,16 +1,11 @@
 """The gradient of each NumPy and SciPy function, beside JAX: `python -m benchmarks.functions`."""
 
-import argparse
-import contextlib
-import os
 import statistics
-import sys
-import tempfile
-from pathlib import Path
 
 from benchmarks import report
 from benchmarks.calls import CALLS, COUNTS, ONLY_OURS, SIZES, listed, one_call
-from benchmarks.race import OURS, Lab, race
+from benchmarks.command import Command
+from benchmarks.race import race
 from benchmarks.rows import JIT
 
 PEER = "jax jit"
@@ -68,27 +63,11 @@ def measure(lab, words):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    command = Command(__doc__, "numpy.md", "functions", ["jax"], rounds=8, seconds=0.005)
+    parser = command.parser()
     parser.add_argument("words", nargs="*", default=[""], help="'counts', or parts of calls")
-    parser.add_argument("--alone", action="store_true", help="without JAX")
-    parser.add_argument("--peers", default=".venv-peers/bin/python", help="a Python with JAX")
-    parser.add_argument("--turns", type=int, default=8, help="of 5 ms each, for each engine")
-    parser.add_argument("--write", action="store_true", help="put the summary in docs/numpy.md")
     options = parser.parse_args()
-    if not options.alone and not Path(options.peers).exists():
-        parser.error(f"there is no {options.peers}: docs/performance.md says how to make it")
-
-    with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        engines = [OURS] if options.alone else [OURS, "jax"]
-        lab = Lab(folder, os.path.abspath(options.peers), engines, options.turns, 0.005, limit=60)
-        stack.callback(lab.dismiss)
-        results = measure(lab, options.words)
-    print(text := f"{report.machine()}.\n\n{summary(results)}")
-    if options.write:
-        report.fill_file(report.DOCS / "numpy.md", {"functions": text})
-    if not results or any("note" in x for entries in results.values() for x in entries.values()):
-        sys.exit("no call has these words, or an engine failed or disagreed")
+    command.run(options, lambda lab: measure(lab, options.words), summary)
 
 
 if __name__ == "__main__":

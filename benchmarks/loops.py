@@ -1,13 +1,8 @@
 """Gradients through loops, beside JAX and CasADi: `python -m benchmarks.loops`."""
 
-import argparse
-import os
-import sys
-import tempfile
-from pathlib import Path
-
 from benchmarks import report
-from benchmarks.race import OURS, Lab
+from benchmarks.command import Command
+from benchmarks.race import OURS
 from benchmarks.recurrences import LOOPS
 from benchmarks.rows import JIT, TOLERANCE, Goal, Row, faster, racing
 
@@ -44,31 +39,6 @@ def table(rows, results):
     )
 
 
-def main():
-    parser, engines = argparse.ArgumentParser(description=__doc__), [OURS, "jax", "casadi"]
-    parser.add_argument("--only", nargs="+", choices=LOOPS, default=LOOPS)
-    parser.add_argument("--engines", nargs="+", choices=engines, default=engines)
-    parser.add_argument("--peers", default=".venv-peers/bin/python", help="their interpreter")
-    parser.add_argument("--rounds", type=int, default=7, help="turns that each contestant gets")
-    parser.add_argument("--write", action="store_true", help="put the table into docs/loops.md")
-    options, results = parser.parse_args(), {}
-    rows = [row for row in all_rows() if row.name in options.only]
-    with tempfile.TemporaryDirectory() as scratch:
-        settings = options.engines, options.rounds
-        lab = Lab(Path(scratch), os.path.abspath(options.peers), *settings, seconds=0.1, limit=120)
-        try:
-            for row in rows:
-                results[row.name] = row.measure(lab)
-                print(f"{row.name}: {row.about}\n{report.progress(row, results[row.name])}")
-        finally:
-            lab.dismiss()
-    text = f"{report.machine()}.\n\n{table(rows, results)}"
-    print(f"\n{text}")
-    if options.write:
-        report.fill_file(report.DOCS / "loops.md", {"loops": text})
-    if failed := [name for name in results if any("note" in x for x in results[name].values())]:
-        sys.exit(f"an engine failed or disagreed in: {' '.join(failed)}")
-
-
 if __name__ == "__main__":
-    main()
+    command = Command(__doc__, "loops.md", "loops", ["jax", "casadi"], rounds=7, seconds=0.1)
+    command.run_rows([*all_rows()], table)

@@ -1,19 +1,15 @@
 """Convolutions, embeddings and the encoding of a table: `python -m benchmarks.tables`."""
 
-import argparse
-import os
-import sys
-import tempfile
 import time
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 
 import nn
 from benchmarks import report
+from benchmarks.command import Command
 from benchmarks.layers import Convolutional, Embedded
-from benchmarks.race import OURS, Lab, race
+from benchmarks.race import OURS, race
 from benchmarks.rows import TRAINING_TOLERANCE, Goal, Row, faster, median, racing, ratio_at_most
 
 CONVOLVERS = ["jax convolve", "torch convolve", "torch compiled_convolve"]
@@ -111,40 +107,15 @@ ROWS = [
 ]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    names, engines = [row.name for row in ROWS], [OURS, "jax", "torch"]
-    parser.add_argument("--only", nargs="+", choices=names, default=names)
-    parser.add_argument("--engines", nargs="+", choices=engines, default=engines)
-    parser.add_argument("--peers", default=".venv-peers/bin/python", help="has JAX and PyTorch")
-    parser.add_argument("--rounds", type=int, default=5, help="turns that each contestant gets")
-    parser.add_argument("--write", action="store_true", help="put the table into docs/tables.md")
-    options, lines, failed = parser.parse_args(), [], False
-    needs_peers = "convolution" in options.only and options.engines != [OURS]
-    if needs_peers and not Path(options.peers).exists():
-        parser.error(f"{options.peers} does not exist: see docs/performance.md for the peers")
+def summary(rows, results):
+    def line(row, entries):
+        times = [f"{name}: {report.spread(entry, 's')}" for name, entry in entries.items()]
+        return [row.about, "<br>".join(times), "<br>".join(report.verdicts(row, entries))]
 
-    with tempfile.TemporaryDirectory() as scratch:
-        peers = os.path.abspath(options.peers)
-        lab = Lab(Path(scratch), peers, options.engines, options.rounds, seconds=0.3, limit=120)
-        for row in [row for row in ROWS if row.name in options.only]:
-            try:
-                entries = row.measure(lab)
-            finally:
-                lab.dismiss()
-            print(f"{row.name}: {row.about}\n{report.progress(row, entries)}", flush=True)
-            times = [f"{name}: {report.spread(entry, 's')}" for name, entry in entries.items()]
-            lines.append(
-                [row.about, "<br>".join(times), "<br>".join(report.verdicts(row, entries))]
-            )
-            failed |= any("failed" in entry.get("note", "") for entry in entries.values())
-    text = f"{report.machine()}.\n\n{report.table(['work', 'time', 'ratio (target)'], lines)}"
-    print(f"\n{text}")
-    if options.write:
-        report.fill_file(report.DOCS / "tables.md", {"tables": text})
-    if failed:
-        sys.exit("an engine failed or disagreed")
+    lines = [line(row, results[row.name]) for row in rows]
+    return report.table(["work", "time", "ratio (target)"], lines)
 
 
 if __name__ == "__main__":
-    main()
+    command = Command(__doc__, "tables.md", "tables", ["jax", "torch"], rounds=5, seconds=0.3)
+    command.run_rows(ROWS, summary)

@@ -31,6 +31,7 @@ def test_the_summary_names_what_is_slower_or_missed():
 
 
 def test_the_command_times_a_row():
-    command = [sys.executable, "-m", "benchmarks.functions", "counts", "--alone", "--turns", "1"]
+    options = ["--engines", race.OURS, "--rounds", "1"]
+    command = [sys.executable, "-m", "benchmarks.functions", "counts", *options]
     run = subprocess.run(command, cwd=race.PACKAGE.parent, capture_output=True, text=True)
     assert run.returncode == 0 and run.stdout.startswith("counts"), run.stderr
