@@ -108,6 +108,14 @@ def _asker() -> Any:
     return sys._getframe(3).f_back or sys._getframe(3)
 
 
+#: Where our function of the same name would give another result, and raise nothing.
+_UNLIKE_SCIPYS = {
+    "cholesky": ", with upper=True for the factor that SciPy gives by default",
+    "qr": ', with mode="complete" for the factors that SciPy gives by default',
+    **dict.fromkeys(["softmax", "log_softmax"], ", with axis=None for SciPy's default"),
+}
+
+
 def _in_place_of_scipy() -> str | None:
     """What to write, if it is a function of SciPy's that asks."""
     frame, outermost = _asker(), None
@@ -129,7 +137,7 @@ def _in_place_of_scipy() -> str | None:
     for name in outermost.f_code.co_name, *wrapped:
         for prefix, owner in owners.items():
             if not name.startswith("_") and hasattr(owner, name):
-                return f"Use {prefix}.{name}"
+                return f"Use {prefix}.{name}{_UNLIKE_SCIPYS.get(name, '')}"
             if name == "__call__" and owner is not None and "self" in held:
                 return f"Use {prefix}"
     return "Build it from supported functions, or give it a subclass of ag.Op"

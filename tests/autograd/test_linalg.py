@@ -149,6 +149,31 @@ def test_pinv_is_smooth_where_values_repeat_and_past_a_cut_off(a, rtol):
     assert_right_to_second_order(lambda a: weighted(la.pinv(a, rtol=rtol)), a)
 
 
+@pytest.mark.parametrize("shape", [(3, 3), (4, 3), (3, 4)])
+@pytest.mark.parametrize("values", [[3.0, 2, 1], [3.0, 2.5, 2]])
+def test_pinv_has_one_gradient_whether_or_not_its_shape_is_declared(shape, values):
+    left, right = (la.qr(RNG.normal(size=(size, 3))).Q for size in shape)
+    a, x = left * values @ right.T, ag.placeholder((None, None))
+
+    def f(a):
+        return np.sin(la.pinv(a, rtol=0.5)).sum()
+
+    assert_right_to_second_order(f, a)
+    assert_allclose(ag.evaluate(ag.gradients(f(x), x), {x: a}), ag.grad(f)(a), 1e-10, 1e-14)
+
+
+def test_pinv_of_a_square_matrix_has_the_gradient_of_inv_however_ill_conditioned():
+    a = la.qr(W[:3, :3]).Q * [1, 1e-3, 1e-6] @ la.qr(W[1:4, :3]).Q
+    slopes = [ag.grad(lambda a, f=f: weighted(f(a)))(a) for f in (la.pinv, la.inv)]
+    assert_allclose(*slopes, 1e-7)
+
+
+@pytest.mark.parametrize(("name", "advice"), [("cholesky", "upper=True"), ("qr", '"complete"')])
+def test_a_twin_with_other_defaults_than_scipys_is_named_with_them(name, advice):
+    with pytest.raises(TypeError, match=f"Use ag.{name}, with .*{advice}"):
+        getattr(scipy.linalg, name)(ag.placeholder((2, 2)))
+
+
 def test_pinv_keeps_to_a_low_rank():
     def f(x):
         return weighted(la.pinv(x @ W[:2, :3], 1e-10))

@@ -19,7 +19,7 @@ from autograd.compiler.emit.elementwise import SCALAR_OPS
 from autograd.compiler.ir.expressions import Apply, Expressions
 from autograd.compiler.plan import recipes
 from autograd.compiler.plan.small_matrices import can_unroll, unrolled
-from autograd.compiler.routines.linalg import cholesky
+from autograd.compiler.routines.linalg import cholesky, solving
 from autograd.compiler.run import link
 from autograd.core.walks import ancestors_first
 
@@ -112,6 +112,54 @@ def test_a_large_matrix_is_factored_once_for_all_its_uses():
     assert kinds(function, positive(20), np.ones(20)).count("routine") == 1 + 4  # and four solves
 
 
+def test_the_gradient_of_slogdet_factors_only_the_singular_matrices_again(monkeypatch, tmp_path):
+    monkeypatch.setenv("GRADTABLE_CACHE", str(tmp_path))
+    a, values = ag.placeholder((3, 21, 21)), RNG.normal(size=(3, 21, 21))
+    values[1, :, 4] = 0
+    with mock.patch.object(solving, "_factor", wraps=solving._factor) as factor:
+        slopes = ag.function([a], ag.gradients(ag.slogdet(a)[1].sum(), a))(values)
+    assert [call.args[-2] is None for call in factor.call_args_list] == [True, False]
+    assert np.isnan(slopes[1]).all()
+    assert_allclose(slopes[::2], np.linalg.inv(values[::2]).mT, 1e-9, 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("f", "products"),
+    [(lambda a: ag.qr(a).Q, 2), (lambda a: ag.qr(a, "r"), 2), (ag.pinv, 1 + 2 + 4)],
+)
+def test_a_gradient_through_a_square_matrix_has_no_needless_product(f, products):
+    a = ag.placeholder((20, 20))
+    function = ag.function([a], ag.gradients(np.sin(f(a)).sum(), a))
+    assert kinds(function, positive(20)).count("product") == products
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "dtype"),
+    [
+        ((13,), 0, "float64"),
+        ((3, 5, 11), 1, "float64"),
+        ((4, 19), 0, "float32"),
+        ((9, 6), 1, "float32"),
+    ],
+)
+def test_derivatives_of_running_products_are_native(shape, axis, dtype):
+    x, values = ag.placeholder(shape, dtype), RNG.uniform(-2, 2, shape).astype(dtype)
+    values.flat[::7] = 0
+    outputs = [slope := ag.gradients(np.sin(ag.cumprod(x, axis)).sum(), x)]
+    outputs += [ag.gradients((slope * x).sum(), x)]
+    function = ag.function([x], outputs)
+    with guard_pages(at_end=True):
+        results = function(values)
+    assert "host" not in kinds(function, values)
+    for got, wanted in zip(results, ag.evaluate(outputs, {x: values}), strict=True):
+        assert_allclose(got, wanted, 0, 200 * np.finfo(dtype).eps * abs(wanted).max(), strict=True)
+
+
+def test_an_unused_running_product_leaks_no_nan():
+    slopes = ag.jit(ag.grad(lambda x: np.cumprod(x)[1]))
+    assert_array_equal(slopes(np.array([2, 3, np.inf, np.nan])), [3, 2, 0, 0])
+
+
 @pytest.mark.parametrize("size", [3, 12])
 def test_a_failure_changes_no_variable_and_stops_a_scan_at_its_step(size):
     a, total = ag.placeholder((4, size, size)), ag.variable(0.0)
@@ -135,10 +183,12 @@ def test_a_failure_that_numpy_rounds_past_names_its_matrix_too():
 def test_a_new_process_takes_a_program_with_lapack_from_the_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("GRADTABLE_CACHE", str(tmp_path))
     script = """if True:
-        import sys, numpy as np, autograd as ag
+        import os, sys, numpy as np, autograd as ag
         assert "scipy" not in sys.modules
+        environment = dict(os.environ)
         a = ag.placeholder((12, 12))
         print(ag.function([a], ag.eigvalsh(a).sum())(2 * np.eye(12)))
+        assert os.environ == environment
         print("autograd.compiler.plan" in sys.modules)
     """
     runs = [subprocess.check_output([sys.executable, "-c", script], text=True) for _ in range(2)]

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from autograd.compiler.plan.buffering import Recipe
-from autograd.compiler.routines import linalg, sorting
+from autograd.compiler.routines import linalg, recurrence, sorting
 from autograd.graph import Op
 
 RECIPES: dict[type[Op], Recipe] = {
     **linalg.RECIPES,
+    **recurrence.RECIPES,
     **sorting.RECIPES,
 }

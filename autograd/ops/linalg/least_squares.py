@@ -43,9 +43,16 @@ class Pinv(Op, built_in="Pinv", operands=2):
             return None
         # In this order, no product is as large as the square of the rows.
         a, p = node.inputs[0], node
-        outside, inside = grad.mT @ (p @ p.mT), p.mT @ (p @ grad.mT)
-        within_rank = outside - a @ (p @ outside) + inside - inside @ (p @ a) - p.mT @ (grad @ p.mT)
-        return within_rank + _through_cut(*_decomposed(*node.inputs), grad)
+        rows, columns = shape_of(a)[-2:]
+        tall, wide = (rows > columns) is not False, (rows < columns) is not False
+        total = _through_cut(*_decomposed(*node.inputs), grad, tall, wide) - p.mT @ (grad @ p.mT)
+        if tall:
+            outside = grad.mT @ (p @ p.mT)
+            total = total + (outside - a @ (p @ outside))
+        if wide:
+            inside = p.mT @ (p @ grad.mT)
+            total = total + (inside - inside @ (p @ a))
+        return total
 
     def batch(self, node: Node, inputs: Sequence[Node], mapped: Sequence[bool]) -> Node:
         return self(*aligned(inputs, mapped))
@@ -59,16 +66,24 @@ def _decomposed(a: Node, cut_off: Node) -> tuple[Node, Node, Node, Node]:
     return u, s, vh.mT, s > cut_off * _largest(s)
 
 
-def _through_cut(u: Node, s: Node, v: Node, kept: Node, grad: Node) -> Node:
-    """The rest of the gradient, which is 0 unless a singular value above 0 has been dropped."""
+def _through_cut(u: Node, s: Node, v: Node, kept: Node, grad: Node, tall: bool, wide: bool) -> Node:
+    """What the dropped singular values add to the gradient, as their vectors mix with the others.
+
+    The term for a matrix that may be `tall`, or `wide`, has the part that lasts as they go to 0.
+    """
+    # If none is dropped, the vectors' slopes do not matter, and the products skip their zeros.
     cut = reduce.any(~kept, -1, keepdims=True)
-    u, v = where(cut, u, 0), where(cut, v, 0)  # so that otherwise their slopes do not matter
+    u, v = where(cut, u, 0), where(cut, v, 0)
     across = kept.mT & ~kept
     large, small = where(across, s.mT, 1), where(across, s, 0)
-    ratio, inner = small / large, v.mT @ (grad @ u)
+    ratio, inner = small / large, (v.mT @ grad) @ u
     weight = ratio / ((large - small) * (large + small))
-    rows, columns = (weight * (x + ratio * y) for x, y in [(inner, inner.mT), (inner.mT, inner)])
-    return u @ (rows + columns.mT) @ v.mT
+
+    def mixing(x: Node, y: Node, lasting_is_counted: bool) -> Node:
+        fading = weight * (x + ratio * y)
+        return fading if lasting_is_counted else fading + where(across, y / large / large, 0)
+
+    return u @ (mixing(inner, inner.mT, wide) + mixing(inner.mT, inner, tall).mT) @ v.mT
 
 
 def _largest(s: Node) -> Node:

@@ -57,16 +57,20 @@ class Qr(JointOnMatrices, built_in="Qr"):
             q = split_columns(q, count)[0]
             r, for_r = (split_columns(x.mT, count)[0].mT for x in (r, for_r))
         if (columns > count) is False:
-            return [_through_square(q, r, for_q, for_r)]
+            used = [None if g is None else x for g, x in zip(grads, (for_q, for_r), strict=True)]
+            return [_through_square(q, r, *used)]
         # The columns that r has beyond its square are just q.T times those of a.
         (r, _), (for_r, for_rest), (_, rest) = (split_columns(x, count) for x in (r, for_r, a))
         square = _through_square(q, r, for_q + rest @ for_rest.mT, for_r)
         return [concatenate([square, q @ for_rest], -1)]
 
 
-def _through_square(q: Node, r: Node, for_q: Node, for_r: Node) -> Node:
-    mixed = r @ for_r.mT - for_q.mT @ q
-    product = for_q + q @ where(above_diagonal(mixed) <= 0, mixed, mixed.mT)
+def _through_square(q: Node, r: Node, for_q: Node | None, for_r: Node | None) -> Node:
+    """A gradient of None is 0, and saves a product."""
+    mixed: Any = 0 if for_r is None else r @ for_r.mT
+    mixed = mixed if for_q is None else mixed - for_q.mT @ q
+    product = q @ where(above_diagonal(mixed) <= 0, mixed, mixed.mT)
+    product = product if for_q is None else for_q + product
     regular = where(on_diagonal(r) & (r == 0), 1, r)  # the results are marked where it is not
     return SolveTriangular(lower=False)(regular, product.mT).mT
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +15,10 @@ from autograd.compiler.routines.frame import Elements, Frame
 from autograd.compiler.routines.lapack import INT32, THREADED_SIZE, by_columns, lapack
 from autograd.compiler.routines.linalg.substitution import Triangle, invert, substitute
 from autograd.core.arrays import BOOL, FLOAT64, INT64
+from autograd.core.shapes import exact, stretches
 from autograd.graph import Node
 from autograd.ops.axes import Transpose
+from autograd.ops.elementwise import Where
 from autograd.rewrite.simplify import sizes
 
 _L, _U = Triangle(lower=True, unit=True), Triangle(lower=False)
@@ -35,13 +38,14 @@ def _factored(plan: Planner, a: Node) -> _LU:
     if (_LU, a) not in plan.shared:
         *stack, size, _ = shape = sizes(a)
         lu = plan.shared[_LU, a] = _LU(
-            plan.copy(a, plan.temporary(shape, FLOAT64, by_columns(a.ndim))).each(2),
+            plan.temporary(shape, FLOAT64, by_columns(a.ndim)).each(2),
             *[plan.temporary((*stack, count), INT64).each(1) for count in (size, size + 1)],
             *[plan.temporary(stack, FLOAT64).each(0) for _ in range(2)],
         )
         plan.call(
             _factor,
             *lu,
+            _begin(plan, a, lu),
             plan.scratch([size], INT32),
             writes=lu,
             nanoseconds=size**2 * (4 + size / 60),
@@ -51,14 +55,46 @@ def _factored(plan: Planner, a: Node) -> _LU:
     return found
 
 
-def _factor(
+def _begin(plan: Planner, a: Node, lu: _LU) -> Strided | None:
+    """Copy `a` to where it is factored. If only some matrices need that, say which.
+
+    The gradient of `slogdet` inverts matrices that have been factored, but replaces singular ones.
+    """
+    known = plan.shared.get((_LU, a.inputs[2])) if isinstance(a.op, Where) else None
+    if known is None or exact(a.inputs[2].shape) != exact(a.shape) or not _per_matrix(a.inputs[0]):
+        plan.copy(a, lu.factors)
+        return None
+    e, replaced = plan.expressions, plan.temporary((*sizes(a)[:-2], 1, 1), BOOL)
+    plan.copy(a.inputs[0], replaced)
+
+    def factors(at: Index) -> Expr:
+        choices = e.cast(e.at(a, at), FLOAT64), plan.element(known.factors, at)
+        return e.apply("where", FLOAT64, plan.element(replaced, at), *choices)
+
+    plan.fill(lu.factors, factors)
+    for array, source in zip(lu[1:], known[1:], strict=True):
+        plan.fill(array, functools.partial(plan.element, source))
+    return replaced.each(2)
+
+
+def _per_matrix(condition: Node) -> bool:
+    return all(map(stretches, sizes(condition)[-2:]))
+
+
+def _factor(b: Frame, *arrays: Any) -> None:
+    *lu, wanted, swaps = arrays
+    with b.when(wanted[0, 0]) if wanted else contextlib.nullcontext():
+        _eliminate(b, swaps, *lu)
+
+
+def _eliminate(
     b: Frame,
+    swaps: Elements,
     factors: Elements,
     order: Elements,
     zeros: Elements,
     sign: Elements,
     logarithm: Elements,
-    swaps: Elements,
 ) -> None:
     size = factors.shape[0]
     lapack(b, "dgetrf", size, size, factors, swaps)
