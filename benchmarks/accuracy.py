@@ -55,6 +55,19 @@ def _rough_trigamma(x):
     return np.where(x < 0, (np.pi / np.sin(np.pi * off_whole)) ** 2 - value, value)
 
 
+def _tetragamma(x):
+    if x >= 0:
+        return mpmath.psi(2, x)
+    return mpmath.psi(2, 1 - x) - 2 * mpmath.cospi(x) * (mpmath.pi / mpmath.sinpi(x)) ** 3
+
+
+def _rough_tetragamma(x):
+    value = scipy.special.polygamma(2, np.where(x < 0, 1 - x, x))
+    off_whole = np.where(np.isinf(x), 0, x - np.rint(x))
+    cosine = np.sin(np.pi * (0.5 - abs(off_whole)))
+    return np.where(x < 0, value - 2 * cosine * (np.pi / np.sin(np.pi * off_whole)) ** 3, value)
+
+
 #: For each function that NumPy lacks: one in float64, and one on mpmath's numbers.
 BEYOND_NUMPY = {
     "erf": (scipy.special.erf, mpmath.erf),
@@ -67,6 +80,7 @@ BEYOND_NUMPY = {
     "gammaln": (scipy.special.gammaln, lambda x: mpmath.loggamma(x).real),
     "digamma": (scipy.special.digamma, lambda x: mpmath.psi(0, x)),
     "trigamma": (_rough_trigamma, _trigamma),
+    "tetragamma": (_rough_tetragamma, _tetragamma),
     "i0e": (scipy.special.i0e, lambda x: mpmath.besseli(0, x) * mpmath.exp(-abs(x))),
     "i1e": (
         lambda x: np.copysign(scipy.special.i1e(x), x),
@@ -135,10 +149,12 @@ def reference(name, *operands):
 
 @np.errstate(all="ignore")
 def least_scale(name, *operands):
-    """Below 0, gammaln and digamma are differences with zeros. Errors count against the terms."""
-    if name not in ("gammaln", "digamma"):
+    """Below 0, these three are differences with zeros. Errors count against the terms."""
+    if name not in ("gammaln", "digamma", "tetragamma"):
         return 0
     x = operands[0].astype(FLOAT64)
+    if name == "tetragamma":
+        return np.where(x < 0, -_rough_tetragamma(1 - x), 0)
     return np.where(x < 0, np.maximum(1, BEYOND_NUMPY[name][0](1 - x)), 0)
 
 

@@ -40,6 +40,7 @@ CALLS = """
     st.expon.logpdf(y, 0, x); st.gamma.logpdf(y, 9 * x); st.chi2.logpdf(y, 9 * x)
     st.beta.logpdf(y, 9 * x, 2.5); st.poisson.logpmf(k, 9 * x); st.bernoulli.logpmf(k % 2, x)
     st.binom.logpmf(k, 10, x); st.nbinom.logpmf(k, 9 * x, y); st.geom.logpmf(k + 1, x)
+    st.poisson.cdf(k, 9 * x)
     st.dirichlet.logpdf(m.T / m.sum(1), t[:10] + 1)
     st.multivariate_normal.logpdf(m, m[0], np.eye(10) + np.outer(m[1], m[1]))
 """
@@ -49,6 +50,7 @@ ONLY_OURS = """
     sp.erfcx(20 * x); sp.exprel(x); sp.boxcox(x, y); sp.huber(0.5, x); sp.pseudo_huber(0.5, x)
     sp.j0(9 * x); sp.k1(9 * x); sp.iv(1.5, 9 * x); sp.gammaincinv(2.5, x); sp.betainc(9 * x, 3.5, y)
     st.lognorm.logpdf(y, x); st.weibull_min.logpdf(y, 3 * x); sliding_window_view(m, (3, 3))
+    st.t.cdf(y, 9 * x); st.t.ppf(x, 3.5); st.nbinom.logsf(k, 2.5, x)
 """
 SIZES = {"small": 100, "large": 100_000}
 

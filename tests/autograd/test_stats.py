@@ -1,7 +1,9 @@
 """The edges of `ag.stats`. Its values and derivatives are in test_numpy_list.py."""
 
 import pickle
+from functools import partial
 
+import mpmath
 import numpy as np
 import pytest
 import scipy.stats
@@ -38,23 +40,88 @@ def test_boundaries_and_invalid_parameters_are_scipys(name):
         assert_allclose(ag.evaluate(ours), expected, 1e-12, 1e-15, err_msg=str(shapes))
 
 
-WITH_TAILS = [name for name in SHAPES if name != "t" and hasattr(getattr(ag.stats, name), "cdf")]
+CONTINUOUS = [name for name in SHAPES if hasattr(getattr(ag.stats, name), "ppf")]
 
 
-@pytest.mark.parametrize("name", WITH_TAILS)
+@pytest.mark.parametrize("name", SHAPES)
 @pytest.mark.parametrize("method", ["cdf", "logcdf", "sf", "logsf"])
 def test_tails_are_scipys(name, method):
     ours, theirs = (getattr(getattr(stats, name), method) for stats in (ag.stats, scipy.stats))
     points = np.array([-np.inf, -9, 0, 1e-3, 0.5, 1, 3, 9, np.inf, np.nan])
     for shapes in SHAPES[name]:
         with np.errstate(all="ignore"):
-            expected = theirs(points, *shapes)
+            invalid = np.isnan(getattr(scipy.stats, name).cdf(0.5, *shapes))  # logcdf may say 0
+            expected = np.where(invalid, np.nan, theirs(points, *shapes))
         assert_allclose(ag.evaluate(ours(points, *shapes)), expected, 1e-11, err_msg=str(shapes))
 
-    given = np.array([0.9, *[1.7] * len(SHAPES[name][0]), 0.2, 1.3])
-    measured = [(theirs(*given + h) - theirs(*given - h)) / 2e-6 for h in 1e-6 * np.eye(len(given))]
+    if name in CONTINUOUS:
+        assert_slopes(ours, theirs, [0.9, *[1.7] * len(SHAPES[name][0]), 0.2, 1.3])
+    else:
+        fixed = {"bernoulli": [0], "binom": [2, 5]}.get(name, [2])
+        given = [1.7, 0.3] if name == "nbinom" else [0.3]
+        assert_slopes(partial(ours, *fixed), partial(theirs, *fixed), given)
+
+
+def assert_slopes(ours, theirs, given):
+    steps = 1e-6 * np.eye(len(given))
+    measured = [(theirs(*given + h) - theirs(*given - h)) / 2e-6 for h in steps]
     slopes = ag.jit(ag.grad(lambda given: ours(*given)))
-    assert_allclose(slopes(given), measured, 1e-6, 1e-9)
+    assert_allclose(slopes(np.array(given)), measured, 1e-6, 1e-9)
+
+
+@pytest.mark.parametrize("name", CONTINUOUS)
+def test_quantiles_are_scipys(name):
+    ours, theirs = (getattr(stats, name).ppf for stats in (ag.stats, scipy.stats))
+    chances = np.array([-0.1, 0, 1e-20, 0.01, 0.3, 0.5, 0.999, 1, 1.1, np.nan])
+    for shapes in SHAPES[name]:
+        with np.errstate(all="ignore"):
+            expected = theirs(chances, *shapes)
+        tolerance = 1e-15 if name == "halfnorm" else 0  # SciPy's adds the chance to 1
+        assert_allclose(
+            ag.evaluate(ours(chances, *shapes)), expected, 1e-11, tolerance, str(shapes)
+        )
+    for chance in (0.2, 0.5):
+        assert_slopes(ours, theirs, [chance, *[1.7] * len(SHAPES[name][0]), 0.2, 1.3])
+
+
+@pytest.mark.parametrize("df", [0.01, 0.5, 3.0, 40.0, 1e4])
+def test_the_t_distribution_function_has_its_slope_along_the_degrees_of_freedom(df):
+    def below(df, x):
+        df, x = mpmath.mpf(df), mpmath.mpf(x)
+        return mpmath.betainc(df / 2, 0.5, 0, df / (df + x * x), regularized=True) / 2
+
+    points = np.array([-25, -3, -0.5, -1e-2])
+    with mpmath.workdps(30):
+        expected = [float(mpmath.diff(partial(below, x=x), df)) for x in points]
+    slopes = ag.jacobian(lambda df: ag.stats.t.cdf(np.append(points, -points), df))(df)
+    assert_allclose(slopes, np.append(expected, np.negative(expected)), 1e-9)
+
+
+def test_the_t_distribution_function_is_smooth_at_its_centre_and_flat_at_its_ends():
+    centre = np.array([0.0, 3.0])
+    mixed = ag.grad(lambda df: ag.stats.t.pdf(0, df))(3.0)
+    hessian = ag.hessian(lambda given: ag.stats.t.cdf(*given))(centre)
+    assert_allclose(hessian, [[0, mixed], [mixed, 0]], 1e-10, 1e-13)
+    slopes = ag.grad(ag.stats.t.cdf, (0, 1))
+    assert slopes(np.inf, 3.0) == slopes(-np.inf, 3.0) == (0, 0)
+    assert_allclose(slopes(1.0, np.inf), [scipy.stats.norm.pdf(1), 0])
+
+
+def test_von_mises_without_concentration_is_uniform():
+    assert_allclose(ag.evaluate(ag.stats.vonmises.pdf(1, [0, -1])), [0.5 / np.pi, np.nan])
+    assert_allclose(ag.grad(lambda kappa: ag.stats.vonmises.logpdf(1, kappa))(0.0), np.cos(1))
+
+
+@pytest.mark.parametrize("name", CONTINUOUS)
+def test_censored_intervals_may_reach_the_ends_of_the_support(name):
+    count = len(SHAPES[name][0])
+    low, high = getattr(scipy.stats, name).support(*[0.7] * count, scale=2)
+
+    def chance(given):
+        distribution = getattr(ag.stats, name)(*given[:count], scale=given[-1])
+        return np.log(distribution.cdf(high) - distribution.cdf(low) + distribution.sf(low))
+
+    assert not ag.hessian(chance)(np.array([*[0.7] * count, 2])).any()
 
 
 def test_far_tails_keep_their_digits():
@@ -62,8 +129,8 @@ def test_far_tails_keep_their_digits():
     assert_allclose(ag.evaluate(ag.stats.expon.cdf(1e-30)), 1e-30, 1e-13)
     assert_allclose(ag.evaluate(ag.stats.expon.logcdf(100)), -np.exp(-100), 1e-13)
     assert ag.stats.gamma.logsf(np.float32(1), 2).dtype == "float32"
-    with pytest.raises(NotImplementedError, match="t has only logpdf and pdf"):
-        ag.stats.t.cdf(0, 3)
+    assert_allclose(ag.evaluate(ag.stats.t.sf(1e20, 1)), 1e-20 / np.pi, 1e-13)
+    assert_allclose(ag.evaluate(ag.stats.poisson.logsf(0, 1e-30)), np.log(1e-30), 1e-13)
 
 
 def test_gradients_outside_the_support_and_for_invalid_parameters():
@@ -128,7 +195,8 @@ def test_dirichlet_completes_its_shares():
             r"ag.stats.t are df, loc, scale: missing .*'df'",
         ),
         (lambda: ag.stats.norm(sigma=2), TypeError, "are loc, scale: .*'sigma'"),
-        (lambda: ag.stats.poisson(2).logpdf(1), AttributeError, "logpdf"),
+        (lambda: ag.stats.poisson(2).logpdf(1), AttributeError, "no 'logpdf', only logpmf"),
+        (lambda: ag.stats.vonmises.cdf(0, 1), AttributeError, "no 'cdf', only logpdf, pdf. "),
         (lambda: ag.stats.dirichlet.logpdf([0.5, 0.6], [1, 2]), ValueError, "add up to 1.1"),
         (lambda: ag.stats.dirichlet.logpdf([1.5, -0.5], [1, 2]), ValueError, "-0.5 is negative"),
         (lambda: ag.stats.dirichlet.logpdf([0.5, 0.5], [0, 2]), ValueError, "must be positive"),

@@ -117,11 +117,12 @@ WINDOWS = """
 SPECIAL = """
     special.gammaln(3 * A), special.digamma(3 * A), special.psi(P), special.loggamma(P)
     special.gamma(A), special.rgamma(2 * A), special.gammasgn(3 * A), twin.factorial(P)
-    twin.polygamma(1, 3 * A), twin.polygamma(3, P), twin.polygamma([0, 1, 2, 3], P), special.zeta(2.5, P)  # several
+    twin.polygamma(1, 3 * A), twin.polygamma(2, P), twin.polygamma(3, P), twin.polygamma([0, 1, 2, 3], P), special.zeta(2.5, P)  # several
     special.beta(P, Q), special.betaln(P, Q), special.betaln(200 * P, Q), twin.multigammaln(P + 1, 3)  # limits
     special.poch(P, Q), special.binom(P + 4, Q)
     special.gammainc(P, Q), special.gammaincc(P, Q)
-    special.gammaincinv(P, U)
+    special.gammaincinv(P, U), special.gammainccinv(P, U)
+    special.stdtr(P, A), special.stdtrit(P + 2, U / 2 + 0.25)
     special.betainc(P, Q, U)
     special.betaincinv(P, Q, U)
     special.erf(A), special.erfc(A), special.erfcx(A), special.erfcx(10 * P), special.dawsn(8 * A)

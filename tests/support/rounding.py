@@ -43,7 +43,7 @@ def run_noisily(outputs, values, rng):
         operands, name = [values[x] for x in node.inputs], node.op.name
         if node.dtype.kind != "f" or name in EXACT | CHOOSING:
             value = apply(node, operands)
-        elif isinstance(node.op, Common) or name == "Trigamma":
+        elif isinstance(node.op, Common) or name in ("Trigamma", "Tetragamma"):
             # These err more in both back ends, and SciPy's tails as if their argument were rounded.
             value = jittered(apply(node, [jittered(*operands)]), 2)
         elif isinstance(node.op, ag.Elementwise):

@@ -84,6 +84,7 @@ OPS = {
     "GammaLn": lambda op, x: _gammaln(x),
     "Digamma": lambda op, x: _Polygamma.apply(0, x),
     "Trigamma": lambda op, x: _Polygamma.apply(1, x),
+    "Tetragamma": lambda op, x: _Polygamma.apply(2, x),
     "zeta": lambda op, s, q: torch.special.zeta(s.detach(), q),
     "gamma": lambda op, x: _gammaln(x).exp() * (-1) ** x.detach().floor().clamp(max=0),
     "LogNdtr": lambda op, x: torch.special.log_ndtr(x),

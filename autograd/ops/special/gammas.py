@@ -48,7 +48,17 @@ class Trigamma(Elementwise, built_in="Trigamma"):
         return _hurwitz(np.array(2.0), arrays[0].astype("float64"))
 
     def derivative(self, node: Node, index: int) -> Node:
-        return -2 * zeta(3, node.inputs[0])
+        return Tetragamma()(node.inputs[0])
+
+
+class Tetragamma(Elementwise, built_in="Tetragamma"):
+    has_poles = True
+
+    def forward(self, *arrays: Array) -> Any:
+        return -2 * _hurwitz(np.array(3.0), arrays[0].astype("float64"))
+
+    def derivative(self, node: Node, index: int) -> Node:
+        return 6 * zeta(4, node.inputs[0])
 
 
 def _hurwitz(s: Array, q: Array) -> Any:
@@ -106,8 +116,8 @@ def polygamma(n: Any, x: Any) -> Node:
     orders, (x,) = np.asarray(n), gammaln.promote([x])
     if (orders < 0).any() or (orders % 1).any():
         raise ValueError(f"polygamma's order is a whole number from 0 on, not {n}")
-    if not orders.ndim and orders < 2:
-        return Trigamma()(x) if orders else digamma(x)
+    if not orders.ndim and orders < 3:
+        return (digamma, Trigamma(), Tetragamma())[int(orders)](x)
     factors = (-1.0) ** (orders + 1) * np.vectorize(math.gamma, "d")(orders + 1)
     higher = cast(factors, x.dtype) * zeta(cast(np.maximum(orders, 1) + 1, x.dtype), x)
     return higher if orders.all() else where(orders == 0, digamma(x), higher)

@@ -1,4 +1,4 @@
-"""The incomplete gamma and beta functions, which are distribution functions, and their inverses.
+"""The distribution functions of the gamma, beta and t distributions, and their inverses.
 
 Their slopes along the shape parameters have no closed form. Each is an integral over one tail of
 the density, built here as a sum of nodes, so that it has derivatives in turn.
@@ -17,13 +17,18 @@ from autograd.ops.activations import softplus
 from autograd.ops.arithmetic import sqrt
 from autograd.ops.axes import expand_dims
 from autograd.ops.elementwise import cast, stop_gradient, where
-from autograd.ops.exponential import exp, log
+from autograd.ops.exponential import exp, log, log1p
 from autograd.ops.floats import nan_where
-from autograd.ops.special.base import rare
-from autograd.ops.special.gammas import betaln, digamma, digamma_step, gammaln
+from autograd.ops.logic import isinf
+from autograd.ops.special.base import rare, scipy_special
+from autograd.ops.special.gammas import betaln, digamma, digamma_step, gammaln, gammaln_step
 from autograd.ops.special.logarithms import logit, xlog1py, xlogy
+from autograd.ops.trigonometric import arcsinh, sinh, tanh
 
-__all__ = ["betainc", "betaincinv", "gammainc", "gammaincc", "gammaincinv"]
+__all__ = [
+    "betainc", "betaincinv", "gammainc", "gammaincc", "gammainccinv", "gammaincinv", "stdtr",
+    "stdtrit",
+]  # fmt: skip
 
 POINTS = 96
 SMALLEST_SHAPE = 1e-7  # below this, so many points are too few
@@ -80,6 +85,23 @@ def _beta_by_shape(index: int, first: Node, second: Node, end: Node) -> Node:
     return _total(terms, (x == 0) | (x == 1), where(a < b, a, b), first)
 
 
+def t_log_density(df: Node, x: Node) -> Node:
+    constant = gammaln_step(df / 2, 0.5) - log(df * math.pi) / 2
+    normal = (x * x + math.log(2 * math.pi)) * -0.5
+    return where(isinf(df), normal, constant - (df + 1) / 2 * log1p(x * x / df))
+
+
+def _t_by_shape(shape: Node, end: Node) -> Node:
+    """The slope of stdtr along the degrees of freedom, over s = arcsinh(x / sqrt(df))."""
+    df, x = _columns(shape, end)
+    start = arcsinh(x / sqrt(df))
+    s, weights = _tail_rule(start, x < 0, df * abs(tanh(start)) + sqrt(df), df)
+    log_cosh = where(abs(s) < 20, log1p(2 * sinh(s / 2) ** 2), abs(s) - math.log(2))
+    score = (digamma_step(df / 2, cast(0.5, FLOAT64)) + ((df + 1) * tanh(s) ** 2 - 1) / df) / 2
+    terms = weights * exp(-df * log_cosh - betaln(df / 2, 0.5)) * (score - log_cosh)
+    return _total(terms, isinf(x) | isinf(df), df, shape)
+
+
 gammainc = rare(
     "gammainc", lambda p, a, x: _gamma_by_shape(a, x), lambda p, a, x: _gamma_density(a, x)
 )
@@ -90,6 +112,11 @@ gammaincinv = rare(
     "gammaincinv",
     lambda x, a, p: -_gamma_by_shape(a, x) / _gamma_density(a, x),
     lambda x, a, p: 1 / _gamma_density(a, x),
+)
+gammainccinv = rare(
+    "gammainccinv",
+    lambda x, a, q: -_gamma_by_shape(a, x) / _gamma_density(a, x),
+    lambda x, a, q: -1 / _gamma_density(a, x),
 )
 betainc = rare(
     "betainc",
@@ -102,4 +129,14 @@ betaincinv = rare(
     lambda x, a, b, p: -_beta_by_shape(0, a, b, x) / _beta_density(a, b, x),
     lambda x, a, b, p: -_beta_by_shape(1, a, b, x) / _beta_density(a, b, x),
     lambda x, a, b, p: 1 / _beta_density(a, b, x),
+)
+stdtr = rare(
+    "stdtr", lambda p, df, x: _t_by_shape(df, x), lambda p, df, x: exp(t_log_density(df, x))
+)
+stdtrit = rare(
+    "stdtrit",
+    lambda x, df, p: -_t_by_shape(df, x) * exp(-t_log_density(df, x)),
+    lambda x, df, p: exp(-t_log_density(df, x)),
+    # Where the result is -inf, SciPy's is +inf.
+    compute=lambda df, p: np.copysign(scipy_special().stdtrit(df, p), p - 0.5),
 )

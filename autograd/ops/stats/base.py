@@ -5,12 +5,14 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from autograd.core.arrays import FLOAT64
 from autograd.graph import Node, as_node
 from autograd.ops.elementwise import cast
 from autograd.ops.exponential import exp
+
+_METHODS = "logpdf", "pdf", "logpmf", "pmf", "cdf", "logcdf", "sf", "logsf", "ppf"
 
 
 class Distribution:
@@ -34,6 +36,14 @@ class Distribution:
     def __repr__(self) -> str:
         return f"ag.stats.{self.name}"
 
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        methods = ", ".join([method for method in _METHODS if hasattr(type(self), method)])
+        raise AttributeError(
+            f"{self} has no {name!r}, only {methods}. Without nodes, scipy.stats has the rest"
+        )
+
     def parameters(self, arguments: Sequence[Any], options: Mapping[str, Any]) -> list[Any]:
         """All of them, in order."""
         try:
@@ -43,6 +53,25 @@ class Distribution:
             raise TypeError(f"the parameters of {self} are {names}: {error}") from None
         bound.apply_defaults()
         return [*bound.arguments.values()]
+
+
+class WithTails(Distribution):
+    """`_tail` gives the chance of the side below a point (0) or above it (1)."""
+
+    def _tail(self, side: int, in_logs: bool, x: Any, parameters: list[Any]) -> Node:
+        raise NotImplementedError
+
+    def cdf(self, x: Any, *arguments: Any, **options: Any) -> Node:
+        return self._tail(0, False, x, self.parameters(arguments, options))
+
+    def logcdf(self, x: Any, *arguments: Any, **options: Any) -> Node:
+        return self._tail(0, True, x, self.parameters(arguments, options))
+
+    def sf(self, x: Any, *arguments: Any, **options: Any) -> Node:
+        return self._tail(1, False, x, self.parameters(arguments, options))
+
+    def logsf(self, x: Any, *arguments: Any, **options: Any) -> Node:
+        return self._tail(1, True, x, self.parameters(arguments, options))
 
 
 class WithDensity(Distribution):

@@ -10,16 +10,16 @@ from typing import Any
 
 from autograd.graph import Node
 from autograd.ops.activations import softplus
-from autograd.ops.elementwise import cast, literal_value, where
-from autograd.ops.exponential import log, log1p
+from autograd.ops.elementwise import literal_value, where
+from autograd.ops.exponential import exp, log
 from autograd.ops.floats import nan_where
-from autograd.ops.logic import isinf
-from autograd.ops.special.bessel import i0e
-from autograd.ops.special.gammas import betaln, gammaln, gammaln_step
+from autograd.ops.special.bessel import i0, i0e
+from autograd.ops.special.gammas import betaln, gammaln
+from autograd.ops.special.incomplete import t_log_density
 from autograd.ops.special.logarithms import xlog1py, xlogy
-from autograd.ops.special.tails import log_ndtr, ndtr, ndtri
-from autograd.ops.stats.base import WithDensity, as_floats
-from autograd.ops.stats.tails import TAILS
+from autograd.ops.special.tails import log_ndtr, ndtr
+from autograd.ops.stats.base import WithDensity, WithTails, as_floats
+from autograd.ops.stats.tails import QUANTILES, TAILS, certain
 from autograd.ops.trigonometric import hypot, sin
 
 __all__ = [
@@ -30,39 +30,64 @@ __all__ = [
 _LOG_ROOT_2PI = math.log(2 * math.pi) / 2
 
 
-class Continuous(WithDensity):
-    """The density is 0 at the points that are `outside`. All parameters but `loc` are positive."""
+class Shifted(WithDensity):
+    """The density is 0 outside the `support`, and at an end of it unless that is `closed`.
+
+    All parameters but `loc` are positive.
+    """
 
     def __init__(
-        self, formula: Callable[..., Node], outside: Callable[[Node], Node] = isinf
+        self,
+        formula: Callable[..., Node],
+        support: tuple[float, float] = (-math.inf, math.inf),
+        closed: tuple[bool, bool] = (False, False),
     ) -> None:
         super().__init__(formula, loc=0, scale=1)
-        self.outside = outside
+        self._support, self._closed = support, closed
+
+    def _outside(self, z: Node, closed: tuple[bool, bool]) -> Node:
+        low, high = self._support
+        return (z < low if closed[0] else z <= low) | (z > high if closed[1] else z >= high)
 
     def logpdf(self, x: Any, *arguments: Any, **options: Any) -> Node:
-        z, shapes, scale, valid = self._read(x, self.parameters(arguments, options))
+        x, *shapes, loc, scale = as_floats(x, *self.parameters(arguments, options))
+        z, valid = _standardised(x, loc, scale), self._are_valid(shapes, scale)
         density = self.formula(z, *shapes) - log(scale)
-        return nan_where(~valid, where(self.outside(z) & valid, -math.inf, density))
+        return nan_where(~valid, where(self._outside(z, self._closed) & valid, -math.inf, density))
 
-    def _tail(self, side: int, in_logs: bool, x: Any, /, *arguments: Any, **options: Any) -> Node:
-        if self.name not in TAILS:
-            raise NotImplementedError(f"{self} has only logpdf and pdf")
-        z, shapes, _, valid = self._read(x, self.parameters(arguments, options))
-        never, always = (-math.inf, 0.0) if in_logs else (0.0, 1.0)
-        beyond = cast(where((z > 0) != bool(side), always, never), z.dtype)
-        within = TAILS[self.name](z, *shapes).of(side, in_logs)
-        return nan_where(~valid, where(self.outside(z) & valid, beyond, within))
+    def _are_valid(self, shapes: list[Node], scale: Node) -> Node:
+        return functools.reduce(operator.and_, [shape > 0 for shape in shapes], scale > 0)
 
-    cdf: Any = functools.partialmethod(_tail, 0, False)
-    logcdf: Any = functools.partialmethod(_tail, 0, True)
-    sf: Any = functools.partialmethod(_tail, 1, False)
-    logsf: Any = functools.partialmethod(_tail, 1, True)
 
-    def _read(self, x: Any, parameters: list[Any]) -> tuple[Node, list[Node], Node, Node]:
-        """The standardised point, the shapes, the scale, and where the parameters are valid."""
+class Circular(Shifted):
+    """Of an angle. A concentration of 0 makes it uniform."""
+
+    def _are_valid(self, shapes: list[Node], scale: Node) -> Node:
+        return (shapes[0] >= 0) & (scale > 0)
+
+
+class Continuous(Shifted, WithTails):
+    def _tail(self, side: int, in_logs: bool, x: Any, parameters: list[Any]) -> Node:
         x, *shapes, loc, scale = as_floats(x, *parameters)
-        valid = functools.reduce(operator.and_, [shape > 0 for shape in shapes], scale > 0)
-        return _standardised(x, loc, scale), shapes, scale, valid
+        z, valid = _standardised(x, loc, scale), self._are_valid(shapes, scale)
+        # The ends are bounds of censored data, where no parameter has a slope of any order.
+        outside = self._outside(z, closed=(False, False))
+        beyond = certain((z > 0) != bool(side), in_logs, z)
+        within = self._within(side, in_logs, where(outside, 0.5, z), shapes)
+        return nan_where(~valid, where(outside & valid, beyond, within))
+
+    def _within(self, side: int, in_logs: bool, z: Node, shapes: list[Node]) -> Node:
+        return TAILS[self.name](z, *shapes).of(side, in_logs)
+
+    def ppf(self, q: Any, *arguments: Any, **options: Any) -> Node:
+        q, *shapes, loc, scale = as_floats(q, *self.parameters(arguments, options))
+        valid = self._are_valid(shapes, scale) & (q >= 0) & (q <= 1)
+        return nan_where(~valid, QUANTILES[self.name](q, *shapes) * scale + loc)
+
+
+class Normal(Continuous):
+    def _within(self, side: int, in_logs: bool, z: Node, shapes: list[Node]) -> Node:
+        return (log_ndtr if in_logs else ndtr)(-z if side else z)
 
 
 def _standardised(x: Node, loc: Node, scale: Node) -> Node:
@@ -71,31 +96,9 @@ def _standardised(x: Node, loc: Node, scale: Node) -> Node:
     return centred if literal_value(scale) == 1 else centred / scale
 
 
-class Normal(Continuous):
-    def _of(self, function: Callable[[Node], Node], x: Any, loc: Any, scale: Any) -> Node:
-        x, loc, scale = as_floats(x, loc, scale)
-        return nan_where(scale <= 0, function(_standardised(x, loc, scale)))
-
-    def cdf(self, x: Any, loc: Any = 0, scale: Any = 1) -> Node:
-        return self._of(ndtr, x, loc, scale)
-
-    def logcdf(self, x: Any, loc: Any = 0, scale: Any = 1) -> Node:
-        return self._of(log_ndtr, x, loc, scale)
-
-    def sf(self, x: Any, loc: Any = 0, scale: Any = 1) -> Node:
-        return self._of(lambda z: ndtr(-z), x, loc, scale)
-
-    def logsf(self, x: Any, loc: Any = 0, scale: Any = 1) -> Node:
-        return self._of(lambda z: log_ndtr(-z), x, loc, scale)
-
-    def ppf(self, q: Any, loc: Any = 0, scale: Any = 1) -> Node:
-        q, loc, scale = as_floats(q, loc, scale)
-        return nan_where(scale <= 0, ndtri(q) * scale + loc)
-
-
-_from_zero = functools.partial(Continuous, outside=lambda z: (z < 0) | isinf(z))
-_above_zero = functools.partial(Continuous, outside=lambda z: (z <= 0) | isinf(z))
-_from_zero_to_one = functools.partial(Continuous, outside=lambda z: (z < 0) | (z > 1))
+_from_zero = functools.partial(Continuous, support=(0, math.inf), closed=(True, False))
+_above_zero = functools.partial(Continuous, support=(0, math.inf))
+_from_zero_to_one = functools.partial(Continuous, support=(0, 1), closed=(True, True))
 
 
 @Normal
@@ -105,8 +108,7 @@ def norm(z: Node) -> Node:
 
 @Continuous
 def t(z: Node, df: Node) -> Node:
-    constant = gammaln_step(df / 2, 0.5) - log(df * math.pi) / 2
-    return where(isinf(df), norm.formula(z), constant - (df + 1) / 2 * log1p(z * z / df))
+    return t_log_density(df, z)
 
 
 @Continuous
@@ -124,9 +126,11 @@ def logistic(z: Node) -> Node:
     return -softplus(z) - softplus(-z)
 
 
-@Continuous
+@Circular
 def vonmises(z: Node, kappa: Node) -> Node:
-    return -2 * kappa * sin(z / 2) ** 2 - log(i0e(kappa) * (2 * math.pi))
+    # At 0, i0e has a kink that the density has not.
+    scaled = where(kappa == 0, i0(kappa) * exp(-kappa), i0e(kappa))
+    return -2 * kappa * sin(z / 2) ** 2 - log(scaled * (2 * math.pi))
 
 
 @_from_zero

@@ -56,6 +56,7 @@ SPECIAL: dict[str, Callable[..., Value]] = {
     "gammaln": gamma.gammaln,
     "digamma": gamma.digamma,
     "trigamma": gamma.trigamma,
+    "tetragamma": gamma.tetragamma,
     "i0e": bessel.i0e,
     "i1e": bessel.i1e,
 }

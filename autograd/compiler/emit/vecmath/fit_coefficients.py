@@ -182,6 +182,13 @@ SPECIAL_POLYNOMIALS = {
         lambda x: mp.psi(1, x),
         lambda x, y: (y - 1 / x) * x**2,
     ),
+    "TETRAGAMMA": fitted_as(
+        "-tetragamma(x) = 1 / x^2 + P(1 / x - 1/4) / x^3, from 2 on",
+        (-0.25, 0.25),
+        lambda t: 1 / (t + 0.25),
+        lambda x: -mp.psi(2, x),
+        lambda x, y: (y - 1 / x**2) * x**3,
+    ),
     "I0": fitted_as(
         "i0(x) = 1 + x^2 P(x^2), up to 8",
         (0, 64),

@@ -1,6 +1,6 @@
-"""The logarithm of the gamma function, and its first two derivatives.
+"""The logarithm of the gamma function, and its first three derivatives.
 
-The first two have an asymptotic series from 8 on, and a polynomial in log(x) between 1 and 8, with
+It and digamma have an asymptotic series from 8 on, and a polynomial in log(x) between 1 and 8, with
 their zeros as factors. Below 1 the pole is taken out. A negative x is reflected to 1 - x.
 """
 
@@ -88,5 +88,22 @@ def trigamma(x: Value) -> Value:
     def negative() -> Value:
         cosecant = 1 / _sine_over_pi(_off_whole(x))
         return cosecant.times_plus(cosecant, -value)
+
+    return where_any(x < 0, negative, value)
+
+
+def tetragamma(x: Value) -> Value:
+    """The sum of -2 / (x + k)^3, likewise."""
+    z = abs(_reflected(x))
+    first, second, w = 1 / z, 1 / (z + 1), 1 / (z + 2)
+    rest = w * w.times_plus(w * polynomial(w - 0.25, tables.TETRAGAMMA[x.dtype]), w)
+    value = -(first * first).times_plus(2 * first, (second * second).times_plus(2 * second, rest))
+
+    def negative() -> Value:
+        r = _off_whole(x)
+        sine, cosine = _sine_over_pi(r), math.pi * _sine_over_pi(0.5 - abs(r))
+        # Where the cosine is the smaller, it gives the square of the sine with less rounding.
+        square = (abs(r) > 0.25).select(cosine.times_plus(-cosine, 1) / math.pi**2, sine * sine)
+        return r.equals(0).select(-math.inf, value + 2 * cosine / sine / square)
 
     return where_any(x < 0, negative, value)
