@@ -109,7 +109,8 @@ def test_the_t_distribution_function_is_smooth_at_its_centre_and_flat_at_its_end
 
 def test_von_mises_without_concentration_is_uniform():
     assert_allclose(ag.evaluate(ag.stats.vonmises.pdf(1, [0, -1])), [0.5 / np.pi, np.nan])
-    assert_allclose(ag.grad(lambda kappa: ag.stats.vonmises.logpdf(1, kappa))(0.0), np.cos(1))
+    slope = ag.grad(lambda kappa: ag.stats.vonmises.logpdf(1, kappa))
+    assert_allclose([slope(0.0), ag.grad(slope)(0.0)], [np.cos(1), -0.5])
 
 
 @pytest.mark.parametrize("name", CONTINUOUS)

@@ -11,9 +11,10 @@ from typing import Any
 from autograd.graph import Node
 from autograd.ops.activations import softplus
 from autograd.ops.elementwise import literal_value, where
-from autograd.ops.exponential import exp, log
+from autograd.ops.exponential import log
 from autograd.ops.floats import nan_where
-from autograd.ops.special.bessel import i0, i0e
+from autograd.ops.logic import isinf
+from autograd.ops.special.bessel import i0e
 from autograd.ops.special.gammas import betaln, gammaln
 from autograd.ops.special.incomplete import t_log_density
 from autograd.ops.special.logarithms import xlog1py, xlogy
@@ -47,6 +48,8 @@ class Shifted(WithDensity):
 
     def _outside(self, z: Node, closed: tuple[bool, bool]) -> Node:
         low, high = self._support
+        if low == -math.inf:
+            return isinf(z)
         return (z < low if closed[0] else z <= low) | (z > high if closed[1] else z >= high)
 
     def logpdf(self, x: Any, *arguments: Any, **options: Any) -> Node:
@@ -128,9 +131,8 @@ def logistic(z: Node) -> Node:
 
 @Circular
 def vonmises(z: Node, kappa: Node) -> Node:
-    # At 0, i0e has a kink that the density has not.
-    scaled = where(kappa == 0, i0(kappa) * exp(-kappa), i0e(kappa))
-    return -2 * kappa * sin(z / 2) ** 2 - log(scaled * (2 * math.pi))
+    at_kink = where(kappa == 0, kappa, 0)  # there, the factor exp(-kappa) of i0e has no slope
+    return -2 * kappa * sin(z / 2) ** 2 - log(i0e(kappa) * (2 * math.pi)) + at_kink
 
 
 @_from_zero
