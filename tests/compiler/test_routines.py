@@ -155,6 +155,13 @@ def test_derivatives_of_running_products_are_native(shape, axis, dtype):
         assert_allclose(got, wanted, 0, 200 * np.finfo(dtype).eps * abs(wanted).max(), strict=True)
 
 
+def test_the_gradient_of_a_short_slice_is_not_computed_along_the_whole_array():
+    x = ag.placeholder((10_000,))
+    function = ag.function([x], ag.gradients(np.sum(np.poly(x[:8]) ** 2), x))
+    last = function.plan(np.ones(10_000))[-1]
+    assert [node.op.name for node in last.nodes] == ["Unslice"]
+
+
 def test_an_unused_running_product_leaks_no_nan():
     slopes = ag.jit(ag.grad(lambda x: np.cumprod(x)[1]))
     assert_array_equal(slopes(np.array([2, 3, np.inf, np.nan])), [3, 2, 0, 0])

@@ -202,7 +202,7 @@ class Buffering:
         for position, parent in enumerate(node.inputs):
             if kind is Require and position > 0:
                 yield parent, -id(node)  # the check is a kernel of its own
-            elif kind is not Unslice and _count(parent) < _count(node):
+            elif _is_repeated(parent, node, kind):
                 yield parent, _Shared.BY_BROADCAST
             else:
                 yield parent, own
@@ -258,6 +258,13 @@ def _is_served(node: Node, recipe: Recipe) -> bool:
 
 def _count(node: Node) -> int:
     return math.prod(sizes(node))
+
+
+def _is_repeated(parent: Node, node: Node, kind: type[Op] | None) -> bool:
+    """Whether inlining does the parent's work many times over. `Unslice` does it for zeros too."""
+    if kind is Unslice:
+        return _count(node) > max(64 * _count(parent), 4096) and bool(parent.shape)
+    return _count(parent) < _count(node)
 
 
 def _is_cheap(node: Node, afresh: _Recomputation, limit: int) -> bool:
