@@ -11,13 +11,15 @@ from numpy.typing import DTypeLike
 from autograd.core.arrays import FLOAT32, FLOAT64, Array, DType
 from autograd.core.shapes import Axes, Shape, ShapeError, normalise_axis
 from autograd.graph import Node, Op
-from autograd.ops.arithmetic import multiply
+from autograd.ops.arithmetic import exp2, minimum, multiply, rint
 from autograd.ops.axes import moveaxis
-from autograd.ops.elementwise import Elementwise, chain, where
+from autograd.ops.elementwise import Elementwise, cast, chain, stop_gradient, where
+from autograd.ops.exponential import log2
 from autograd.ops.indexing import along, padded
 from autograd.ops.joining import atleast_1d, concatenate
+from autograd.ops.logic import isfinite
 from autograd.ops.rearranging import flip
-from autograd.ops.reduce import Reduction, folded, in_dtype, widened
+from autograd.ops.reduce import Reduction, Sum, folded, in_dtype, widened
 from autograd.ops.shape import (
     all_mapped,
     as_rows,
@@ -104,6 +106,19 @@ def _carried_back(factors: Node, grad: Node, axis: int) -> Node:
     return flip(Recurrence(axis)(delayed(flip(factors, axis), axis, 0), flip(grad, axis)), axis)
 
 
+def _balancing_exponents(x: Node) -> Node:
+    """Whole numbers e, such that no stretch of x / 4^e along axis 0 has a product far from 1."""
+    sizes = log2(abs(stop_gradient(x)))
+    totals = rint(CumSum(0)(cast(where(isfinite(sizes), sizes / 2, 0), FLOAT64)))
+    return totals - delayed(totals, 0, 0)
+
+
+def _scaled(x: Node, exponents: Node) -> Node:
+    """x * 4^e, exactly, and even where 4^e alone is out of range."""
+    root = exp2(cast(minimum(exponents, np.finfo(x.dtype).maxexp - 1), x.dtype))
+    return x * root * root
+
+
 class Prod(Reduction, built_in="Prod"):
     combine = multiply
 
@@ -112,8 +127,11 @@ class Prod(Reduction, built_in="Prod"):
         front = range(len(self.axes))
         x = moveaxis(node.inputs[0], self.axes, front)
         lines = as_rows(x, len(front))
+        exponents = _balancing_exponents(lines)  # or those might overflow or vanish midway
+        lines = _scaled(lines, -exponents)
         before, after = (delayed(CumProd(0)(line), 0, 1) for line in (lines, flip(lines, 0)))
-        others = reshape(before * flip(after, 0), shape_of(x))
+        others = _scaled(before * flip(after, 0), Sum.over(exponents, 0, True) - exponents)
+        others = reshape(others, shape_of(x))
         return chain(self.realign(grad), moveaxis(others, front, self.axes))
 
 
