@@ -154,6 +154,40 @@ def test_filling_an_array_is_linear_backwards_too(f):
     assert_allclose(function_of(ag.grad(f), d)(d) @ direction, measured, rtol=1e-5)
 
 
+def curvature_by_reverse(f):
+    return ag.grad(lambda d: np.sum(ag.grad(f)(d) * ag.stop_gradient(np.cos(d))))
+
+
+def curvature_by_forward(f):
+    return lambda d: ag.jvp(ag.grad(f), (d,), (np.cos(d),))[1]
+
+
+def smoothly_filled(d):
+    full = ag.fori_loop(1, len(d), lambda i, a: a.at[i].set(np.sin(a[i - 1]) * d[i]), d)
+    return np.sum(full**2)
+
+
+@pytest.mark.parametrize("curvature", [curvature_by_reverse, curvature_by_forward])
+@pytest.mark.parametrize("f", [smoothly_filled, until_full])
+def test_the_second_derivative_of_filling_an_array_is_linear(f, curvature):
+    d = np.random.default_rng(0).uniform(1, 2, 2000)
+    outside, within = elements_written(curvature(f), d)
+    assert outside < 100 * d.size and not within
+    d = d[:200]
+    slope, step = function_of(ag.grad(f), d), 1e-6 * np.cos(d)
+    measured = (slope(d + step) - slope(d - step)) / 2e-6
+    assert_allclose(function_of(curvature(f), d)(d), measured, rtol=1e-5, atol=1e-7)
+
+
+def test_examples_that_fill_arrays_on_their_own_conditions_copy_none_in_a_turn():
+    rows = np.random.default_rng(0).uniform(1, 2, (3, 3000))
+    f = function_of(ag.vmap(filled_on_a_condition), rows)
+    assert_allclose(f(rows), [ag.jit(filled_on_a_condition)(row) for row in rows])
+    examples = [step for step in f.plan(rows) if step.body]
+    # The one loop that has steps of its own is that over the examples, and no turn stacks them.
+    assert len(examples) == 1 and not any(step.body for step in examples[0].body)
+
+
 def test_a_large_body_changes_its_state_in_place():
     def sweep(rows):
         step = lambda i, a: a.at[i].set(np.tanh(a[i - 1]) + rows[i])  # noqa: E731

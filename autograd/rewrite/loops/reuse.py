@@ -12,14 +12,15 @@ from typing import Any
 
 from autograd.core.leaves import Placeholder
 from autograd.core.shapes import exact
-from autograd.core.structure import op_key
+from autograd.core.structure import Body, op_key
 from autograd.core.walks import topological_order
 from autograd.graph import Constant, Node
 from autograd.ops.control import Repetition, Wiring, control_of, is_tape
+from autograd.ops.indexing import ScatterAdd
 from autograd.ops.joint import computed_together
 from autograd.rewrite.loops.branches import read_beforehand
 from autograd.rewrite.loops.prune import pruned
-from autograd.rewrite.loops.sparse import added_in_place
+from autograd.rewrite.loops.sparse import added_in_place, parts_of
 from autograd.rewrite.loops.walk import (
     SMALL,
     count,
@@ -32,6 +33,7 @@ from autograd.rewrite.loops.walk import (
     with_loops,
     with_outputs,
 )
+from autograd.rewrite.lower import inline
 from autograd.rewrite.simplify import over
 
 
@@ -40,11 +42,17 @@ def tightened(roots: Sequence[Node]) -> list[Node]:
     if not has_loops(roots):
         return [*roots]
     roots = pruned(with_loops(pruned(roots), _with_tight_body))
-    for number in reversed(range(len(_loops(roots)))):  # later loops ask of earlier ones
-        loops = _loops(roots)
-        if number < len(loops) and (changed := _reusing(roots, loops, loops[number])) is not None:
-            roots = changed
-    return pruned(roots)
+    # In a higher derivative a loop reads several, and those read others, so it takes more rounds.
+    for _ in range(len(_loops(roots)) - 1):
+        before = roots
+        for number in reversed(range(len(_loops(roots)))):  # later loops ask of earlier ones
+            loops = _loops(roots)
+            if number < len(loops) and (changed := _reusing(roots, loops, loops[number])):
+                roots = changed
+        if roots is before:
+            break
+        roots = pruned(roots)
+    return roots
 
 
 def _with_tight_body(op: Repetition, loop: Wiring) -> list[Node]:
@@ -71,7 +79,8 @@ def _reusing(
         if stacks.isdisjoint(back.sliced.values()):
             continue
         forth = earlier.wiring(results[0].inputs)
-        if not (kept := _Twin(forth, stacks, back).worth_keeping()):
+        kept = _rows_in_parts(forth, stacks, back) or _Twin(forth, stacks, back).worth_keeping()
+        if not kept:
             continue
         before = len(forth.outputs)
         forth.stacked += kept.values()
@@ -82,6 +91,24 @@ def _reusing(
         new = {y: extended[place_of(y)] for y in results}
         return replaced(replaced(roots, {y: shortened[place_of(y)] for y in reader}), new)
     return None
+
+
+def _rows_in_parts(forth: Wiring, stacks: set[Node], back: Wiring) -> dict[Node, Node]:
+    """Has `back` put together the rows that are mostly zeros. Gives its nodes for their parts."""
+    kept: dict[Node, Node] = {}
+    read = set(topological_order(back.outputs))
+    for x, stack in back.sliced.items():
+        if stack not in stacks or x not in read:
+            continue
+        if parts := parts_of(whole := forth.outputs[place_of(stack)]):
+            ends, rows = topological_order(whole), []
+            for values, indices in parts:
+                lowered = inline(Body(tuple(ends), (values, *indices)), ends)
+                own: dict[Node, Node] = {Placeholder(y.shape, y.dtype, None): y for y in lowered}
+                rows.append(ScatterAdd(x.shape)(*own))
+                kept |= own
+            with_outputs(back, replaced(back.outputs, {x: sum(rows[1:], rows[0])}))
+    return kept
 
 
 class _Graph:
