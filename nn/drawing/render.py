@@ -9,6 +9,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 import warnings
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -60,11 +61,17 @@ def _run(command: list[str], source: str, patience: float | None, more: dict[str
         given.write(source.encode())
         given.seek(0)
         files: dict[str, Any] = {"stdin": given, "stdout": picture, "stderr": complaints}
+        job = subprocess.Popen(command, env={**os.environ, **more}, **files)
         try:
-            done = subprocess.run(command, timeout=patience, env={**os.environ, **more}, **files)
-        except subprocess.TimeoutExpired:
-            raise TimeoutError(f"Graphviz found no layout in {patience} s") from None
-        if done.returncode != 0:
+            start = time.monotonic()
+            while job.poll() is None:  # `wait` with a timeout oversleeps by up to 50 ms
+                if patience is not None and time.monotonic() - start > patience:
+                    raise TimeoutError(f"Graphviz found no layout in {patience} s")
+                time.sleep(0.001)
+        finally:
+            job.kill()
+            job.wait()
+        if job.returncode != 0:
             complaints.seek(0)
             reason = complaints.read().decode(errors="replace").strip()[-600:]
             raise RuntimeError(f"Graphviz could not draw the graph:\n{reason}")
