@@ -13,13 +13,16 @@ import pytest
 import autograd as ag
 import nn
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's process limits")
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's process limits")
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "format-1.safetensors"
 PRELUDE = """
-import gzip, json, os, resource, signal, sys, time
+import gzip, json, os, signal, sys, time
 import numpy as np, safetensors.numpy
 import autograd as ag, nn
+
+if sys.platform == "linux":
+    import resource
 
 path = sys.argv[1]
 
@@ -54,13 +57,14 @@ def path(tmp_path):
 @pytest.mark.parametrize(("moment", "survivor"), [("fsync", "old"), ("remove", "new")])
 def test_a_kill_before_or_after_the_rename_leaves_a_whole_file(moment, survivor, path):
     script = f"""
-        os.{moment} = lambda *arguments: os.kill(os.getpid(), signal.SIGKILL)
+        os.{moment} = lambda *arguments: os._exit(9)  # with no cleaning up
         nn.save(["new"], path)
     """
-    run(script, path, ending=-signal.SIGKILL)
+    run(script, path, ending=9)
     assert nn.load(path) == [survivor]
 
 
+@on_linux
 def test_a_kill_in_the_middle_of_the_write_leaves_the_old_file(path):
     script = """
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # the kernel kills at the size limit
@@ -74,6 +78,7 @@ def test_a_kill_in_the_middle_of_the_write_leaves_the_old_file(path):
     assert nn.load(path) == ["old"]
 
 
+@on_linux
 def test_running_out_of_room_keeps_the_old_file_and_leaves_no_other(path):
     script = """
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
@@ -94,6 +99,7 @@ def test_running_out_of_room_keeps_the_old_file_and_leaves_no_other(path):
         "ag.constant(np.broadcast_to(1.0, (1, 25_000_000)))",
     ],
 )
+@on_linux
 def test_200_mb_are_saved_and_loaded_or_raise_a_memory_error(making, path):
     script = f"""
         thing = {making}
@@ -117,6 +123,7 @@ def test_200_mb_are_saved_and_loaded_or_raise_a_memory_error(making, path):
     path.unlink()
 
 
+@on_linux
 def test_a_save_with_almost_no_room_does_not_abort(path):
     script = """
         import hashlib
@@ -140,6 +147,7 @@ def test_a_graph_100_000_deep_is_saved_and_loaded(path):
     assert ag.evaluate(y, {x: 1}) == 100_001
 
 
+@on_linux
 def test_forged_model_files_are_read_or_refused_under_a_memory_cap(path):
     """The checksum is made to fit, so that absurd sizes reach the reader and the ops' rules."""
     script = f"""
@@ -167,6 +175,7 @@ def test_forged_model_files_are_read_or_refused_under_a_memory_cap(path):
     assert not [line for line in outcomes if "MemoryError" in line or "checksum" in line]
 
 
+@on_linux
 def test_absurd_declared_sizes_are_refused_under_a_memory_cap(path):
     script = """
         def attempt(read, contents):
@@ -192,6 +201,7 @@ def test_absurd_declared_sizes_are_refused_under_a_memory_cap(path):
 
 
 @pytest.mark.compiler
+@on_linux
 def test_a_million_steps_keep_memory_and_step_time_flat(path):
     """Half are calls from Python, and half are the steps of a trainer."""
     script = """
@@ -213,9 +223,11 @@ def test_a_million_steps_keep_memory_and_step_time_flat(path):
     assert seconds[-5:].min() < 2 * seconds[1:6].min()
 
 
-@pytest.mark.parametrize(("reaction", "ending"), [("SIG_DFL", -signal.SIGXFSZ), ("SIG_IGN", 0)])
+@pytest.mark.parametrize("reaction", ["SIG_DFL", "SIG_IGN"])
 @pytest.mark.compiler
-def test_a_kill_or_a_full_disk_during_a_cache_write_harms_no_later_run(reaction, ending, tmp_path):
+@on_linux
+def test_a_kill_or_a_full_disk_during_a_cache_write_harms_no_later_run(reaction, tmp_path):
+    ending = -signal.SIGXFSZ if reaction == "SIG_DFL" else 0
     script = """
         os.environ["GRADTABLE_CACHE"] = path
         sys.dont_write_bytecode = True

@@ -2,7 +2,6 @@
 
 import ast
 import inspect
-import os
 import re
 import shutil
 import subprocess
@@ -117,8 +116,7 @@ def test_renaming_attributes_changes_no_saved_byte(tmp_path):
         assert "_left" in vars(nn.load("original").batches)
     """
     nn.save(trained(), tmp_path / "original")
-    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     assert (tmp_path / "renamed").read_bytes() == (tmp_path / "original").read_bytes()
 
 
