@@ -141,7 +141,8 @@ def main():
         return work(range(*options.worker))
 
     began, seeds = time.perf_counter(), range(options.first, options.first + options.graphs)
-    shares = [seeds[job :: options.jobs] for job in range(options.jobs)]
+    length = -(-len(seeds) // options.jobs)  # not by turns: even seeds take far longer
+    shares = [seeds[first : first + length] for first in range(0, len(seeds), length)]
     with tempfile.TemporaryDirectory() as cache, ThreadPoolExecutor(options.jobs) as pool:
         reports = [*pool.map(lambda share: supervise(share, cache), shares)]
     counts = sum((counts for counts, _ in reports), Counter())

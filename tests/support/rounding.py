@@ -56,6 +56,10 @@ def run_noisily(outputs, values, rng):
             drift = terms / 64 if alike and node.dtype == "float64" else 0
             scale = max(1.0, math.sqrt(terms) / 4, drift)
             value = jittered(apply(node, [jittered(x, scale) for x in operands]), scale)
+            if rng.random() < 0.25:  # terms that cancel to within their rounding may give just 0
+                plain = apply(node, operands)
+                cancelled = np.isfinite(value) & (np.abs(plain) <= np.abs(value - plain))
+                value = np.where(cancelled, 0, value).astype(node.dtype)
         if node.dtype.kind == "f" and name not in EXACT and rng.random() < 0.5:
             value = np.where(value == 0, -value, value)
         values[node] = value

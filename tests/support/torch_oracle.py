@@ -68,6 +68,13 @@ def _nonzero(x):
     return x
 
 
+def _log_ndtr(x):
+    """PyTorch's slope has a relative error of x * x roundings: at -1e9 it is 0.4, for 1e9."""
+    if (x < -1e3).any():
+        raise NotFinite
+    return torch.special.log_ndtr(x)
+
+
 #: By op. Any other is PyTorch's function of the same name, or else goes through its expansion.
 OPS = {
     "Cast": lambda op, x: x.double(),
@@ -87,7 +94,7 @@ OPS = {
     "Tetragamma": lambda op, x: _Polygamma.apply(2, x),
     "zeta": lambda op, s, q: torch.special.zeta(s.detach(), q),
     "gamma": lambda op, x: _gammaln(x).exp() * (-1) ** x.detach().floor().clamp(max=0),
-    "LogNdtr": lambda op, x: torch.special.log_ndtr(x),
+    "LogNdtr": lambda op, x: _log_ndtr(x),
     "Ndtr": lambda op, x: torch.erfc(-x * 0.5**0.5) / 2,
     "I0": lambda op, x: torch.special.i0(x),
     "I1": lambda op, x: torch.special.i1(_nonzero(x)),
