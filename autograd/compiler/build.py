@@ -9,6 +9,7 @@ from autograd.compiler import target
 from autograd.compiler.emit.matmul.problem import SCRATCH_BYTES
 from autograd.compiler.ir.blueprint import Blueprint, Home, Host, Place
 from autograd.compiler.ir.expressions import Buffer, Role
+from autograd.compiler.ir.flat import Flat, Vectors
 from autograd.compiler.ir.loops import Emitted, LoopStep, Turns
 from autograd.compiler.ir.records import CallRecord, StageRecord, StrandRecord
 from autograd.compiler.ir.routines import RoutineCall
@@ -16,7 +17,6 @@ from autograd.compiler.ir.steps import Kernel
 from autograd.compiler.loops.turns import emit_host_call, emit_turn
 from autograd.compiler.plan import Plan, Section
 from autograd.compiler.plan.flatten import Flattener
-from autograd.compiler.plan.sharing import granule
 from autograd.compiler.plan.stages import Stage, Strand
 from autograd.compiler.plan.vectorise import vectorise
 from autograd.compiler.run.code import Form, load_kernels
@@ -43,6 +43,14 @@ def build(plan: Plan, leaves: Sequence[Node]) -> tuple[Blueprint, list[Loaded]]:
         layout.scratch_bytes,
         layout.hosts_in_loops,
     ), code
+
+
+def _is_too_short_to_share(kernel: Flat, vectors: Vectors, extent: int) -> bool:
+    """Whether threads should share the second axis too, as for a stack of a few matrices."""
+    cores = target.current().cores
+    is_uneven = extent < 4 * cores and extent % cores != 0
+    has_two = kernel.parallel > 1 + kernel.is_product  # a product's blocks take whole rows
+    return is_uneven and has_two and kernel.split == 0 and vectors.axis != 0
 
 
 class _Layout:
@@ -107,16 +115,19 @@ class _Layout:
             split = -1 if strand.by_columns else 0 if ranged else None
             made = Flattener(kernel, strand.local, split)
             vectors = vectorise(made.flat, made.extents, target.current().vector_bytes)
-            extent = 1 if made.flat.split is None else made.extents[made.flat.split]
+            flat = made.flat
+            extent = 1 if flat.split is None else made.extents[flat.split]
             if shared and len(strand.kernels) == 1:  # it need not keep to rows: whole vectors do
-                scale = vectors.lanes if vectors.axis == made.flat.split else 1
+                scale = vectors.lanes if vectors.axis == flat.split else 1
+                if _is_too_short_to_share(flat, vectors, extent):
+                    flat, extent = flat._replace(splits_two=True), extent * made.extents[1]
                 units = math.ceil(extent / scale)
-            elif shared and granule(kernel) > 1:
+            elif shared and kernel.granule > 1:
                 scale = 1
             else:
                 scale = extent // strand.rows * strand.granule
-            calls.append(self._call((made.flat, vectors), made.arguments, scale, extent))
-        return StrandRecord(calls, units, strand.blocks)
+            calls.append(self._call((flat, vectors), made.arguments, scale, extent))
+        return StrandRecord(calls, units, strand.blocks, *strand.place)
 
     def _call(
         self, form: Form, arguments: Sequence[int | Buffer], scale: int, extent: int

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import functools
+import os
 from typing import NamedTuple
 
 from autograd.core.arrays import DType
 from autograd.runtime.threads import compiling
+
+PLANNED_CORES = 16  # at most
 
 
 class Target(NamedTuple):
@@ -15,6 +18,7 @@ class Target(NamedTuple):
     triple: str
     cpu: str
     features: str = ""
+    cores: int = 2  # plans leave work for so many threads; no result depends on it
 
     def has(self, feature: str) -> bool:
         return f"+{feature}," in f"{self.features},"
@@ -61,7 +65,8 @@ def host() -> Target:
         import llvmlite.binding as llvm
 
         features = llvm.get_host_cpu_features().flatten()
-        return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+        name, cores = llvm.get_host_cpu_name(), min(os.cpu_count() or 1, PLANNED_CORES)
+        return Target(llvm.get_process_triple(), name, features, cores)
 
 
 #: What kernels are compiled for. Tests put an older processor here; the driver keeps to `host`.

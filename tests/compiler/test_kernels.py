@@ -86,6 +86,21 @@ def test_skipping_zeros_changes_no_bit_and_hides_no_infinity(layout):
     assert np.isnan(sparse[:, 149]).all() and not np.isfinite(sparse[:, 3]).any()
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [(1100, 67, 130), (70, 300, 17), (200, 513, 333)])
+def test_zeros_of_the_right_matrix_are_skipped_with_the_same_bits(dtype, shape):
+    (depth, rows, columns), rng = shape, np.random.default_rng(2)
+    a = operand(rng, "plain", (depth, rows), dtype)
+    b = operand(rng, "plain", (depth, columns), dtype, density=0.4)
+    a[5, 3] = np.inf
+    x, spread = ag.placeholder(a.shape, dtype), ag.placeholder((depth, 2 * columns), dtype)
+    sparse = ag.function([x], x.T @ b)(a)
+    dense = ag.function([x, spread], x.T @ spread[:, ::2])(a, b.repeat(2, axis=1))
+    assert_array_equal(sparse, dense)
+    assert not np.isfinite(sparse[3]).any()
+    assert_allclose(sparse[4:], a.T[4:] @ b, rtol=0, atol=2000 * np.finfo(dtype).eps)
+
+
 @pytest.mark.parametrize(
     "processor",
     [

@@ -138,9 +138,12 @@ def _share(target: Target) -> Code:
         with b.when(units > 1):
             each = (b.get(strand, StrandField.BLOCKS) + count - 1) / count
             parts = each * count
+            all_units = units * b.get(strand, StrandField.ALIKE)
+            before = units * b.get(strand, StrandField.PLACE)
             with b.loop(number * each, (number + 1) * each) as part:
                 ends = part.index, part.index + 1
-                first, last = ((units * end + parts - 1) / parts for end in ends)
+                first, last = ((all_units * end + parts - 1) / parts - before for end in ends)
+                first, last = b.intrinsic("smax", first, 0), b.smaller(last, units)
                 with b.when(first < last):
                     calls(strand, first, last)
     return b.finish()

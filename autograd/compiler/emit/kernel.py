@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from autograd.compiler.emit import routines
-from autograd.compiler.emit.builder import Code
+from autograd.compiler.emit.builder import Builder, Code
 from autograd.compiler.emit.elementwise import SCALAR_OPS
 from autograd.compiler.emit.matmul.problem import BLOCK_ROWS, BLOCK_WIDTH, Problem
 from autograd.compiler.emit.point import Point, insist_on
@@ -19,6 +20,8 @@ from autograd.compiler.target import Target
 from autograd.core.arrays import FLOAT32, FLOAT64
 
 LONG_BODY = 16  # from this cost on, a loop's body is not emitted a second time for its tail
+STREAMED = 2**18  # elements; a matrix of so many is not in the cache
+ROWS_AHEAD = 4  # how early a write-back asks for the rows of such a matrix
 
 _ADD, _MULTIPLY = SCALAR_OPS["add"], SCALAR_OPS["multiply"]
 
@@ -94,7 +97,8 @@ def _combined(point: Point, combine: ScalarOp, total: Value, number: int) -> Val
 def _product(top: Point, factors: Factors) -> None:
     """Multiply block by block into the thread's memory, and run the stores over each block."""
     b, kernel = top.builder, top.kernel
-    column, width = kernel.parallel - 1, BLOCK_WIDTH // factors.left.dtype.itemsize
+    column, dtype = kernel.parallel - 1, factors.left.dtype
+    widest = BLOCK_WIDTH // dtype.itemsize
     # The axis before the columns holds the rows, unless each point of it has its own right matrix.
     has_rows = column > (kernel.uncut is not None) and factors.right.offset.strides[column - 1] == 0
     row = column - 1 if has_rows else None
@@ -102,17 +106,33 @@ def _product(top: Point, factors: Factors) -> None:
     def matrix(point: Point, _: list[Value]) -> None:
         top_row, end_row = (0, 1) if row is None else point.range(row)
         left_column, end_column = point.range(column)
+        height = _equal_parts(b, end_row - top_row, BLOCK_ROWS, 1)
+        width = _equal_parts(b, end_column - left_column, widest, b.target.lanes(dtype))
         with (
-            b.loop(top_row, end_row, BLOCK_ROWS) as down,
+            b.loop(top_row, end_row, height) as down,
             b.loop(left_column, end_column, width) as across,
         ):
-            rows = down.index, b.smaller(end_row, down.index + BLOCK_ROWS)
+            rows = down.index, b.smaller(end_row, down.index + height)
             columns: Range = across.index, b.smaller(end_column, across.index + width)
-            if isinstance(left_column, int) and isinstance(end_column, int) and end_column <= width:
+            if (
+                isinstance(left_column, int)
+                and isinstance(end_column, int)
+                and end_column <= widest
+            ):
                 columns = left_column, end_column  # so the write-back knows its tail
             _block(point, factors, row, rows, columns)
 
     _nest(top, range(column if row is None else row), matrix)
+
+
+def _equal_parts(b: Builder, size: Value | int, most: int, unit: int) -> Value | int:
+    """The length, in whole `unit`s, that cuts `size` into the fewest parts of up to `most`."""
+    if isinstance(size, int):
+        return unit * math.ceil(size / unit / math.ceil(size / most)) if size else most
+    with b.when(size > most, [b.integer(most)]) as several:
+        parts = (size + (most - 1)) / most
+        several.carried = [((size + parts - 1) / parts + (unit - 1)) & -unit]
+    return several.carried[0]
 
 
 def _block(point: Point, factors: Factors, row: int | None, rows: Range, columns: Range) -> None:
@@ -124,7 +144,7 @@ def _block(point: Point, factors: Factors, row: int | None, rows: Range, columns
     def stride(matrix: Access, axis: int | None) -> Value:
         return b.integer(0 if axis is None else point.number(matrix.offset.strides[axis]))
 
-    width = b.integer(columns[1] - columns[0])
+    width, whole = b.integer(columns[1] - columns[0]), b.target.lanes(dtype)
     problem = Problem(
         left=b.at(point.address(left), rows[0] * stride(left, row), dtype),
         left_row=stride(left, row),
@@ -133,7 +153,7 @@ def _block(point: Point, factors: Factors, row: int | None, rows: Range, columns
         right_step=stride(right, depth),
         right_column=stride(right, column),
         result=point.scratch,
-        pitch=(width + (lanes - 1)) & -lanes,
+        pitch=(width + (whole - 1)) & -whole,
         rows=b.integer(rows[1] - rows[0]),
         columns=width,
         depth=b.integer(point.range(depth)[1]),
@@ -141,11 +161,25 @@ def _block(point: Point, factors: Factors, row: int | None, rows: Range, columns
     )
     b.call(routines.name_of("multiply", dtype), problem, None)
 
+    streamed = [] if row is None else _streamed(kernel, row)
+
     def write_back(inner: Point, _: list[Value]) -> None:
         offset = inner.indices[column] - columns[0]
         if row is not None:
             offset += (inner.indices[row] - rows[0]) * problem.pitch
+        for access in streamed:
+            stride = inner.number(access.offset.strides[column - 1])
+            b.prefetch(b.at(inner.address(access), stride * ROWS_AHEAD, access.dtype))
         inner.after(b.load(b.at(problem.result, offset, dtype), dtype, lanes)).store()
 
     ranges = {column: columns} if row is None else {row: rows, column: columns}
     _nest(point, [*ranges], write_back, ranges=ranges)
+
+
+def _streamed(kernel: Flat, row: int) -> list[Access]:
+    """Large matrices that a write-back reads. The processor cannot foresee such short rows."""
+    extents = kernel.extents[row : kernel.parallel]
+    if math.prod([n for n in extents if isinstance(n, int)]) < STREAMED:
+        return []
+    loads = [x.action for x in kernel.instructions if isinstance(x.action, Access)]
+    return [x for x in loads if x.offset.strides[row] != 0 and x.offset.strides[row + 1] == 1]

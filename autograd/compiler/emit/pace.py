@@ -2,6 +2,9 @@
 
 No estimate can tell: it depends on how far apart the cores are at the moment, and on what else is
 running. The results are the same either way.
+
+A *trial* runs the other way for one window of time. The way that loses a trial is tried again
+soon, in case it was only unlucky, and then ever more rarely.
 """
 
 from __future__ import annotations
@@ -11,13 +14,11 @@ from autograd.compiler.emit.values import Value
 from autograd.compiler.ir.records import Pace
 
 WINDOW = 1_000_000  # nanoseconds; steps are timed in windows at least so long
-RARITY = 64  # the other way is tried after this many windows, and later if it was far slower
+SOON, RARITY = 8, 64  # windows between trials: the fewest, and the most if the two ways are close
 # Steps shorter than this may lose by threads, in a fit that lasts under a hundred windows. So they
-# have their first trial after only a few.
-SHORT_STEP, FIRST_TRIAL = 250_000, 8
-
-#: The values of Pace.SETTLED. The first window after a change only warms the caches.
-WARMING, TRYING, SETTLED = range(3)
+# have their first trial soon.
+SHORT_STEP = 250_000
+LONG_STEP = 4 * WINDOW  # beside so long a step, moving the data to other caches takes no time
 
 
 def note_step(b: Records, pace: Value, nanoseconds: Value) -> None:
@@ -27,23 +28,49 @@ def note_step(b: Records, pace: Value, nanoseconds: Value) -> None:
     b.set(pace, Pace.STEPS, full.select(0, steps))
     b.set(pace, Pace.NANOSECONDS, full.select(0, total))
     with b.when(full):
-        state = b.get(pace, Pace.SETTLED)
-        b.set(pace, Pace.SETTLED, b.smaller(state + 1, SETTLED))
-        with b.when(state > WARMING):
-            _compare(b, pace, total / steps, state.equals(TRYING))
+        latest, on_trial = total / steps, b.get(pace, Pace.ON_TRIAL).equals(1)
+        # The first window after a change only warms the caches.
+        counts = b.get(pace, Pace.WARM).equals(1) | (on_trial & (latest > LONG_STEP))
+        b.set(pace, Pace.WARM, 1)
+        with b.when(counts & on_trial):
+            _end_trial(b, pace, latest)
+        with b.when(counts & ~on_trial):
+            _go_on(b, pace, latest)
 
 
-def _compare(b: Records, pace: Value, latest: Value, fresh: Value) -> None:
-    time = fresh.select(latest, (7 * b.get(pace, Pace.TIME) + latest) / 8)
-    other, patience = b.get(pace, Pace.OTHER_TIME), b.get(pace, Pace.PATIENCE) - 1
-    tried = other > 0
-    faster, slower = b.smaller(time, other) + 1, b.intrinsic("smax", time, other)
-    # A trial of the slower way costs a hundredth or two of the time between trials.
-    wait = b.smaller(RARITY * (2 * slower - faster) / faster, 8 * RARITY)
-    first_wait = (time < SHORT_STEP).select(b.integer(FIRST_TRIAL), RARITY)
+def _go_on(b: Records, pace: Value, latest: Value) -> None:
+    """Follow the time of the present way, and begin a trial if one is due."""
+    with b.when(b.get(pace, Pace.TIME).equals(0)):
+        b.set(pace, Pace.TIME, latest)
+        _wait(b, pace, (latest < SHORT_STEP).select(b.integer(SOON), RARITY))
+    before, other = b.get(pace, Pace.TIME), b.get(pace, Pace.OTHER_TIME)
+    time = (7 * before + b.smaller(latest, 2 * before)) / 8  # one long stall says little
+    patience = b.get(pace, Pace.PATIENCE) - 1
     b.set(pace, Pace.TIME, time)
-    b.set(pace, Pace.PATIENCE, fresh.select(tried.select(wait, first_wait), patience))
-    with b.when((tried & (other < time)) | (~fresh & (patience <= 0))):
-        b.set(pace, Pace.ALONE, 1 - b.get(pace, Pace.ALONE))
-        b.set(pace, Pace.OTHER_TIME, time)
-        b.set(pace, Pace.SETTLED, WARMING)
+    b.set(pace, Pace.PATIENCE, patience)
+    with b.when((patience <= 0) | ((other > 0) & (time > other + other / 8))):
+        b.set(pace, Pace.ON_TRIAL, 1)
+        _change(b, pace)
+
+
+def _end_trial(b: Records, pace: Value, tried: Value) -> None:
+    usual = b.get(pace, Pace.TIME)
+    lost = tried > usual
+    b.set(pace, Pace.ON_TRIAL, 0)
+    b.set(pace, Pace.TIME, b.smaller(tried, usual))
+    b.set(pace, Pace.OTHER_TIME, lost.select(tried, usual))
+    # Trials of the slower way then cost about a hundredth of the time.
+    longest = b.smaller(RARITY * (2 * tried - usual) / (usual + 1), 8 * RARITY)
+    _wait(b, pace, lost.select(b.smaller(4 * b.get(pace, Pace.WAIT), longest), SOON))
+    with b.when(lost):
+        _change(b, pace)
+
+
+def _wait(b: Records, pace: Value, windows: Value) -> None:
+    b.set(pace, Pace.WAIT, windows)
+    b.set(pace, Pace.PATIENCE, windows)
+
+
+def _change(b: Records, pace: Value) -> None:
+    b.set(pace, Pace.ALONE, 1 - b.get(pace, Pace.ALONE))
+    b.set(pace, Pace.WARM, 0)

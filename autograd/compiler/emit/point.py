@@ -68,6 +68,14 @@ class Point:
         return self._read[number]
 
     def range(self, axis: int) -> tuple[Value | int, Value | int]:
+        if self.kernel.splits_two and axis < 2:
+            b, inner = self.builder, self.number(self.kernel.extents[1])
+            if axis == 0:
+                return self._start / inner, (self._stop + (inner - 1)) / inner
+            before = self.indices[0] * inner
+            return b.intrinsic("smax", self._start - before, 0), b.smaller(
+                self._stop - before, inner
+            )
         if axis == self.kernel.split:
             return self._start, self._stop
         extent = self.number(self.kernel.extents[axis])

@@ -73,6 +73,7 @@ class Flat(NamedTuple):
     split: int | None  # the axis whose range the caller gives
     uncut: Integer | None  # as for a Kernel
     total: int  # the instruction with the Fold or the Factors; -1 if there is none
+    splits_two: bool = False  # whether the caller's range runs over axes 0 and 1, as if merged
 
     @property
     def is_product(self) -> bool:

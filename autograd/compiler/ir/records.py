@@ -18,6 +18,9 @@ class StrandRecord(NamedTuple):
     calls: list[CallRecord]
     units: int
     blocks: int
+    #: Threads share several like strands as if they were one: this is number `place` of `alike`.
+    place: int = 0
+    alike: int = 1
 
 
 class StageRecord(NamedTuple):
@@ -27,7 +30,7 @@ class StageRecord(NamedTuple):
 
 # A blueprint holds the three above. Once it is linked, their fields lie in memory like this.
 CallField = IntEnum("CallField", "KERNEL ARGUMENTS SCALE EXTENT", start=0)
-StrandField = IntEnum("StrandField", "CALLS END UNITS BLOCKS", start=0)
+StrandField = IntEnum("StrandField", "CALLS END UNITS BLOCKS PLACE ALIKE", start=0)
 StageField = IntEnum("StageField", "STRANDS END THREADS", start=0)
 
 Slot = IntEnum("Slot", "DTYPE AXES SHAPE STRIDE", start=0)
@@ -40,7 +43,9 @@ Job = IntEnum(
 )
 Job.__doc__ = "Stages to run STEPS times, adding to DONE. Each of THREADS has its own SCRATCH."
 
-Pace = IntEnum("Pace", "ALONE TIME OTHER_TIME SETTLED STEPS NANOSECONDS PATIENCE", start=0)
+Pace = IntEnum(
+    "Pace", "ALONE TIME OTHER_TIME ON_TRIAL WARM STEPS NANOSECONDS PATIENCE WAIT", start=0
+)
 Pace.__doc__ = "Whether a job runs ALONE, and the measurements behind that (see emit/pace.py)."
 
 Pool = IntEnum("Pool", "THREADS CLOCK CLOCK_ID TICKS_PER_SECOND YIELD NAP TAKEN", start=0)

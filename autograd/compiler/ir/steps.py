@@ -89,6 +89,7 @@ class Native(Step):
     reduced: Extents = ()
     mode = Mode.SET
     uncut: int | None = None
+    granule = 1  # how many rows of its strand one index of the first axis stands for
     product: Product | None = None
 
     def nanoseconds(self, vector_bytes: int) -> float:

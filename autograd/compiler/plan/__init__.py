@@ -37,6 +37,7 @@ class Tools(NamedTuple):
     recipes: Mapping[type[Op], Recipe]
     emit_loop: EmitLoop
     vector_bytes: int
+    cores: int
 
 
 class Section:
@@ -74,7 +75,7 @@ class Section:
 
         steps = (step for node in order for step in self._steps(translator, node))
         ordered = commit(fuse(steps, tools.vector_bytes), next_values, translator.copy, is_atomic)
-        self.program = schedule(ordered, tools.vector_bytes, is_a_turn=not is_atomic)
+        self.program = schedule(ordered, tools.vector_bytes, tools.cores, is_a_turn=not is_atomic)
         self.memory = Memory(self.program)
 
     def _steps(self, translator: Translator, node: Node) -> Iterable[Step]:

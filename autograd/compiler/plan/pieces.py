@@ -12,6 +12,8 @@ from collections.abc import Sequence
 SHORTEST = 128  # terms; a shorter axis is never cut
 LENGTH = 256  # terms in a piece, unless that would make more than MOST pieces
 MOST = 64
+FEW = 16  # pieces
+VAST = 2**21  # elements read
 WORTHWHILE = 2**12  # elements read
 LARGE_WEIGHTS = 2**15  # elements
 
@@ -24,14 +26,23 @@ def piece_length(size: int) -> int:
     return (size + (16 * MOST - 1)) // (16 * MOST) * 16
 
 
-def axis_to_cut(shape: Sequence[int], axes: Sequence[int]) -> int | None:
-    """For a reduction: the rows, or else the longest axis if there are few results to share out."""
+def cut_of_reduction(shape: Sequence[int], axes: Sequence[int]) -> tuple[int, int] | None:
+    """The axis to cut, and the length of a piece.
+
+    It is the rows, or else the longest axis if there are few results to share out.
+    """
     elements, terms = math.prod(shape), math.prod(shape[axis] for axis in axes)
-    if 0 in axes and shape[0] >= SHORTEST and elements >= WORTHWHILE:
-        return 0
     longest = max(axes, key=lambda axis: shape[axis])
-    few_results = elements >= 16 * WORTHWHILE and terms * terms >= 32 * elements
-    return longest if few_results and shape[longest] >= SHORTEST else None
+    has_few_results = elements >= 16 * WORTHWHILE and terms * terms >= 32 * elements
+    by_rows = 0 in axes and shape[0] >= SHORTEST and elements >= WORTHWHILE
+    axis = 0 if by_rows else longest
+    # However short its axes are, a very large sum needs enough pieces for many threads.
+    if elements >= VAST and elements < FEW * FEW * terms and shape[axis] <= (FEW - 2) * LENGTH:
+        axis = next((axis for axis in axes if shape[axis] >= FEW), longest)
+        return axis, (shape[axis] + (FEW - 1)) // FEW
+    if by_rows or (has_few_results and shape[axis] >= SHORTEST):
+        return axis, piece_length(shape[axis])
+    return None
 
 
 def length_over_batch(rows: int, depth: int, columns: int) -> int | None:

@@ -14,7 +14,9 @@ LARGE_MATRIX = 2**18  # bytes; threads take columns of such a matrix, to keep th
 class Sharing:
     """How each of these kernels would be shared out. Any other runs whole, on one thread."""
 
-    def __init__(self, kernels: list[Native]) -> None:
+    def __init__(self, kernels: list[Native], cores: int) -> None:
+        for kernel in kernels:
+            kernel.granule = _granule(kernel, cores)
         plain = [kernel for kernel in kernels if len(kernel.extents) < 3 and not kernel.uncut]
         products = {kernel: kernel.product for kernel in plain if kernel.product}
         self.by_columns = {k for k in products if _is_short_and_wide(k, products[k].right)}
@@ -28,7 +30,7 @@ class Sharing:
     def rows(self, kernel: Native) -> int:
         if kernel not in self.divisible:
             return 1
-        if kernel.uncut and granule(kernel) > 1:
+        if kernel.uncut and kernel.granule > 1:
             return kernel.uncut
         return kernel.extents[-1 if kernel in self.by_columns else 0]
 
@@ -59,14 +61,14 @@ def _is_short_and_wide(product: Native, matrix: Load) -> bool:
     return size >= LARGE_MATRIX and columns >= 2 * math.prod(product.extents[:-1])
 
 
-def granule(kernel: Native) -> int:
-    """How many rows of a strand one index of the kernel's first axis stands for."""
+def _granule(kernel: Native, cores: int) -> int:
+    """A sum over the rows joins their strand, unless its few pieces would leave cores idle."""
     if kernel.uncut and kernel.reduced[0] == piece_length(kernel.uncut):
-        return kernel.reduced[0]
+        return kernel.reduced[0] if kernel.extents[0] >= cores else 1
     return 1
 
 
 def _row_stride(access: Load, kernel: Kernel) -> int | None:
     stride, (low, high) = access.offset.stride(0), access.offset.bounds()
     apart = stride > 0 and low >= 0 and high < stride * kernel.extents[0]
-    return stride // granule(kernel) if apart and stride % granule(kernel) == 0 else None
+    return stride // kernel.granule if apart and stride % kernel.granule == 0 else None

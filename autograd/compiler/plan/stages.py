@@ -10,12 +10,13 @@ from __future__ import annotations
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
 from autograd.compiler.ir.expressions import Buffer, Role
-from autograd.compiler.ir.steps import Alone, Native, Step
-from autograd.compiler.plan.sharing import Sharing, granule
+from autograd.compiler.ir.steps import Alone, Kernel, Native, Step
+from autograd.compiler.plan import pieces
+from autograd.compiler.plan.sharing import Sharing
 from autograd.core.walks import ancestors_first
 
 SHARED_PROGRAM = 8000  # nanoseconds; less work than this does not repay waking a core
@@ -35,6 +36,8 @@ class Strand:
     blocks: int = 1
     #: Buffers that only this strand uses, and the strides of their rows: one block at a time.
     local: dict[Buffer, int] = field(default_factory=dict)
+    #: Its number among the strands that threads share as one, and how many those are.
+    place: tuple[int, int] = (0, 1)
 
     @property
     def granules(self) -> int:
@@ -51,12 +54,14 @@ class Stage:
         return [kernel for strand in self.strands for kernel in strand.kernels]
 
 
-def schedule(steps: list[Step], vector_bytes: int, is_a_turn: bool) -> list[Stage | Alone]:
+def schedule(
+    steps: list[Step], vector_bytes: int, cores: int, is_a_turn: bool
+) -> list[Stage | Alone]:
     """From one turn of a loop to the next, the workers stay awake."""
     kernels = [step for step in steps if isinstance(step, Native)]
     time = {kernel: kernel.nanoseconds(vector_bytes) for kernel in kernels}
     small = sum(time.values()) < (0 if is_a_turn else SHARED_PROGRAM)
-    sharing = Sharing([] if small else kernels)
+    sharing = Sharing([] if small else kernels, cores)
     users: dict[Buffer, set[Step]] = defaultdict(set)
     for step in steps:
         for buffer in (*step.reads, *step.writes):
@@ -73,6 +78,7 @@ def schedule(steps: list[Step], vector_bytes: int, is_a_turn: bool) -> list[Stag
             program.append(Stage([Strand(group, 1)], 1))
         else:
             strands = [_strand(kernels, sharing, users) for kernels in _connected(group)]
+            _join_like_strands(strands)
             program.append(Stage(strands, threads))
     return program
 
@@ -139,7 +145,7 @@ def _connected(group: list[Native]) -> list[list[Native]]:
 
 def _strand(kernels: list[Native], sharing: Sharing, users: dict[Buffer, set[Step]]) -> Strand:
     strand = Strand(kernels, sharing.rows(kernels[0]), kernels[0] in sharing.by_columns)
-    strand.granule = max(map(granule, kernels))
+    strand.granule = max([kernel.granule for kernel in kernels])
     if len(kernels) == 1 or strand.rows == 1:
         return strand
     strides = {b: s for kernel in kernels for b, s in sharing.row_strides(kernel).items() if s}
@@ -153,6 +159,24 @@ def _strand(kernels: list[Native], sharing: Sharing, users: dict[Buffer, set[Ste
         if private and all(rows_of[kernel][buffer] == stride for kernel in users[buffer]):
             strand.local[buffer] = stride
     return strand
+
+
+def _join_like_strands(strands: list[Strand]) -> None:
+    """Of many small kernels that are alike, such as the layers' updates, a thread takes some whole.
+
+    A part of each would have every thread fetch what all the parts have in common.
+    """
+    groups: dict[Hashable, list[Strand]] = defaultdict(list)
+    for strand in strands:
+        kernel, *others = strand.kernels
+        # Larger weights stay with the threads that multiply by them.
+        is_small = math.prod(kernel.extents) < pieces.LARGE_WEIGHTS and not strand.by_columns
+        is_plain = strand.rows > 1 and not others and not kernel.uncut
+        if isinstance(kernel, Kernel) and is_small and is_plain:
+            groups[kernel.extents, kernel.reduced, len(kernel.body)].append(strand)
+    for group in groups.values():
+        for number, strand in enumerate(group):
+            strand.place = number, len(group)
 
 
 def _fewest_rows(kernels: list[Native], row_bytes: int) -> int:

@@ -149,7 +149,7 @@ class Translator(Inliner):
 
     def _reduction(self, node: Any) -> Iterator[Kernel]:
         x, shape = node.inputs[0], sizes(node.inputs[0])
-        cut = pieces.axis_to_cut(shape, node.op.axes)
+        cut, length = pieces.cut_of_reduction(shape, node.op.axes) or (None, None)
         folded = sorted(node.op.axes, key=lambda axis: axis != cut)
         kept = [axis for axis in range(x.ndim) if axis not in folded]
         combine, start = node.op.combine.ufunc.__name__, node.op.start(node.dtype)
@@ -159,7 +159,6 @@ class Translator(Inliner):
             term = self.at(x, tuple([index[axis] for axis in range(x.ndim)]))
             return self._fold(combine, start, term)
 
-        length = None if cut is None else pieces.piece_length(shape[cut])
         results, terms = ([shape[axis] for axis in axes] for axes in (kept, folded))
         yield from self._reducing(node, results, terms, length, total, combine, start)
 

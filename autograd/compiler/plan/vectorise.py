@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from autograd.compiler.ir.flat import Access, Flat, Vectors
+from autograd.compiler.ir.flat import Access, Flat, Integer, Vectors
 from autograd.compiler.ir.steps import SCATTERING, Mode
 from autograd.rewrite.simplify import LONG_SUM
 
@@ -13,8 +13,8 @@ from autograd.rewrite.simplify import LONG_SUM
 def vectorise(kernel: Flat, extents: Sequence[int], vector_bytes: int) -> Vectors:
     """The cheapest choice, by a count of instructions."""
     if kernel.is_product:
-        dtype = kernel.instructions[kernel.total].dtype
-        return Vectors(kernel.parallel - 1, vector_bytes // dtype.itemsize)
+        column, dtype = kernel.parallel - 1, kernel.instructions[kernel.total].dtype
+        return Vectors(column, _no_wider(vector_bytes // dtype.itemsize, kernel.extents[column]))
     axes = [axis for axis in reversed(range(len(extents))) if _is_safe(kernel, axis)]
     choices = [*[Vectors(axis, _lanes(kernel, axis, vector_bytes)) for axis in axes], Vectors()]
     best = min(choices, key=lambda choice: _instructions(kernel, extents, choice, vector_bytes))
@@ -45,7 +45,11 @@ def _lanes(kernel: Flat, axis: int, vector_bytes: int) -> int:
     dtypes = [i.dtype for i in kernel.instructions if i.axes >> axis & 1]
     dtypes += [write.access.dtype for write in kernel.writes]
     widest = max([d.itemsize for d in dtypes if d.kind == "f"] or [d.itemsize for d in dtypes])
-    lanes, extent = vector_bytes // max(widest, 4), kernel.extents[axis]
+    return _no_wider(vector_bytes // max(widest, 4), kernel.extents[axis])
+
+
+def _no_wider(lanes: int, extent: Integer) -> int:
+    """Vectors that reached into the next rows would have each load wait for the store before it."""
     return min(lanes, 1 << max(extent - 1, 0).bit_length()) if isinstance(extent, int) else lanes
 
 

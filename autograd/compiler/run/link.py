@@ -123,7 +123,7 @@ class Linked:
         return [*self._list([*map(self._strand, stage.strands)]), stage.threads]
 
     def _strand(self, strand: StrandRecord) -> list[int]:
-        return [*self._list([*map(self._call, strand.calls)]), strand.units, strand.blocks]
+        return [*self._list([*map(self._call, strand.calls)]), *strand[1:]]
 
     def _call(self, call: CallRecord) -> list[int]:
         address = self._code[call.kernel].address

@@ -26,7 +26,7 @@ class Driver:
     def __init__(self) -> None:
         module = module_named("driver", target.host(), _emit_driver)
         self._library = Library(module, target.host())
-        entry = self._library.addresses
+        self.entries = entry = self._library.addresses
         #: What a program's status starts with.
         self.services = {
             Status[name.upper()]: entry[name] for name in ("poll", "call_host", "reserve")

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from autograd.compiler.emit.builder import Builder, Code
 from autograd.compiler.emit.matmul.dense import multiply_dense
-from autograd.compiler.emit.matmul.problem import PARTIAL_SUMS, Problem, Routines
+from autograd.compiler.emit.matmul.pack import pack
+from autograd.compiler.emit.matmul.problem import PARTIAL_SUMS, SPARE, Problem, Routines
 from autograd.compiler.emit.matmul.sparse import is_sparse, multiply_sparse
 from autograd.compiler.target import Target
-from autograd.core.arrays import DType
+from autograd.core.arrays import BOOL, DType
 
 RUN = 1024  # terms; longer sums are added up run by run, which keeps them accurate in float32
+TURNING_DEPTH = 64  # terms; with fewer, transposing the result costs more than it saves
 
 
 def emit_multiply(name: str, dtype: DType, target: Target) -> dict[str, Code]:
@@ -22,12 +24,28 @@ def _multiply(r: Routines, b: Builder, p: Problem) -> None:
     partial = b.at(p.scratch, PARTIAL_SUMS)
     with b.loop(0, p.depth, RUN) as run:
         later = run.index > 0
-        part = r.deeper(b, p, run.index, RUN)._replace(result=later.select(partial, p.result))
-        sparse = is_sparse(r, b, part)
-        with b.when(sparse):
-            b.call(r.define("sparse", multiply_sparse), part, None)
-        with b.when(~sparse):
-            multiply_dense(r, b, part)
+        _multiply_run(
+            r, b, r.deeper(b, p, run.index, RUN)._replace(result=later.select(partial, p.result))
+        )
         with b.when(later), b.loop(0, p.rows * p.pitch, r.lanes) as vector:
             total, term = (b.at(block, vector.index, r.dtype) for block in (p.result, partial))
             b.store(total, b.load(total, r.dtype, r.lanes) + b.load(term, r.dtype, r.lanes))
+
+
+def _multiply_run(r: Routines, b: Builder, p: Problem) -> None:
+    """Sparse or dense, as it is or turned: all add the same terms in the same order."""
+    sparse, has_left_zeros = r.define("sparse", multiply_sparse), is_sparse(r, b, p)
+    turned = p.turned(b.at(p.scratch, SPARE), r.padded(p.rows))
+    # In x.T @ g, the zeros are often in g, and the rows of x serve as they are for a right matrix.
+    may_turn = ~has_left_zeros & p.left_row.equals(1) & (p.depth >= TURNING_DEPTH)
+    with b.when(may_turn, [b.constant(False, BOOL)]) as asked:
+        asked.carried = [is_sparse(r, b, turned)]
+    (turns,) = asked.carried
+    with b.when(has_left_zeros):
+        b.call(sparse, p, None)
+    with b.when(turns):
+        b.call(sparse, turned, None)
+        back = p._replace(right=turned.result, right_step=b.integer(1), right_column=turned.pitch)
+        pack(r, b, back._replace(depth=p.rows))
+    with b.when(~has_left_zeros & ~turns):
+        multiply_dense(r, b, p)

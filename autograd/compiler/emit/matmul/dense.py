@@ -9,8 +9,7 @@ from autograd.compiler.emit.matmul.pack import packed
 from autograd.compiler.emit.matmul.problem import PANEL_DEPTH, Problem, Routines
 from autograd.compiler.emit.values import Value
 
-PACKING_ROWS = 48  # with so many rows to reuse it, a panel is worth packing...
-PACKING_SPAN = 3 * 2**15  # ...if it is spread over more bytes than this
+PACKING_SPAN = 3 * 2**15  # bytes; a panel that is spread over more is slow to read in place
 
 
 def multiply_dense(r: Routines, b: Builder, p: Problem) -> None:
@@ -20,7 +19,7 @@ def multiply_dense(r: Routines, b: Builder, p: Problem) -> None:
 
         def multiply_panel(panel: Problem, vectors: Value) -> None:
             spread = panel.depth * panel.right_step * r.dtype.itemsize > PACKING_SPAN
-            panel = packed(r, b, panel, vectors, spread & (panel.rows >= PACKING_ROWS))
+            panel = packed(r, b, panel, vectors, spread)
             for width in range(1, widest + 1):
                 name = r.define(f"tiles{width}", functools.partial(_tiles, width), extras=1)
                 with b.when(vectors.equals(width)):

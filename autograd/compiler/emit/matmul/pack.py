@@ -7,19 +7,31 @@ from autograd.compiler.emit.matmul.problem import PANEL, Problem, Routines
 from autograd.compiler.emit.values import Value
 from autograd.core.arrays import INT64
 
+PACKING_ROWS = 48  # with so many rows to reuse it, a panel that lies badly is worth packing
+
 
 def packed(
-    r: Routines, b: Builder, p: Problem, vectors: Value, wanted: Value | None = None
+    r: Routines, b: Builder, p: Problem, vectors: Value, is_spread: Value | None = None
 ) -> Problem:
-    """`p`, with its right matrix packed if `wanted`, or if tiles cannot read it in place."""
+    """`p`, with its right matrix packed if tiles cannot read it in place, or only slowly."""
     needed = p.right_column.differs(1)
     if not r.target.masks_are_free:
         needed = needed | (p.columns < vectors * r.lanes)
-    with b.when(needed if wanted is None else needed | wanted, [p.right, p.right_step]) as branch:
+    step, address = p.right_step * r.dtype.itemsize, p.right.convert("ptrtoint", INT64)
+    straddles_lines = ((address | step) & (r.target.vector_bytes - 1)).differs(0) & (vectors > 1)
+    crowds_the_cache = (step & 511).equals(0)
+    slow = straddles_lines | crowds_the_cache
+    pays = (slow if is_spread is None else slow | is_spread) & (p.rows >= PACKING_ROWS)
+    with b.when(needed | pays, [p.right, p.right_step]) as branch:
         panel, pitch = b.at(p.scratch, PANEL), vectors * r.lanes
-        b.call(r.define("pack", _pack), p._replace(result=panel, pitch=pitch), None)
+        pack(r, b, p._replace(result=panel, pitch=pitch))
         branch.carried = [panel, pitch]
     return p._replace(right=branch.carried[0], right_step=branch.carried[1])
+
+
+def pack(r: Routines, b: Builder, p: Problem) -> None:
+    """Copy the right matrix to the result."""
+    b.call(r.define("pack", _pack), p, None)
 
 
 def _pack(r: Routines, b: Builder, p: Problem) -> None:

@@ -14,9 +14,11 @@ BLOCK_ROWS = 256
 BLOCK_WIDTH = 1280  # bytes
 PANEL_DEPTH = 256  # so much of the depth is packed and multiplied at a time
 
-# A thread's scratch memory: a block of results, one of partial sums, a panel and a word per row.
+# A thread's scratch memory: a block of results, one of partial sums, a spare one, a panel, and a
+# word for each row or column.
 PARTIAL_SUMS = BLOCK_ROWS * BLOCK_WIDTH
-PANEL = 2 * PARTIAL_SUMS
+SPARE = 2 * PARTIAL_SUMS
+PANEL = 3 * PARTIAL_SUMS
 WORDS = PANEL + 2**17
 SCRATCH_BYTES = WORDS + 8 * BLOCK_ROWS + 4096
 
@@ -39,6 +41,14 @@ class Problem(NamedTuple):
     columns: Value
     depth: Value
     scratch: Value
+
+    def turned(self, result: Value, pitch: Value) -> Problem:
+        """The transposes in the other order, which give the transposed result."""
+        left = self.right, self.right_column, self.right_step
+        right = self.left, self.left_step, self.left_row
+        return Problem(
+            *left, *right, result, pitch, self.columns, self.rows, self.depth, self.scratch
+        )
 
 
 class Routines:
@@ -85,6 +95,10 @@ class Routines:
             body(panel, vectors)
             turn.carried = [first + vectors * self.lanes]
             turn.again = turn.carried[0] < p.columns
+
+    def padded(self, count: Value) -> Value:
+        """Up to a whole number of vectors."""
+        return (count + (self.lanes - 1)) & -self.lanes
 
     def load(self, b: Builder, start: Value, offset: Value | int, mask: Value | None) -> Value:
         """The vector `offset` elements after `start`."""

@@ -1,4 +1,4 @@
-"""Products that skip the zeros of the left matrix, such as blank pixels and one-hot inputs.
+"""Products that skip the zeros of the left matrix, such as blank pixels, or those of a ReLU.
 
 The other terms are added in the dense order, and a zero is skipped only where the right matrix is
 finite, so the result has the same bits as the dense one.
@@ -17,7 +17,8 @@ from autograd.core.arrays import BOOL, INT64
 
 WORD = 64  # one bit for each of so many terms says whether it is nonzero
 WIDEST = 10  # vectors; WORD rows of such a panel fit the first-level cache
-MOST_NONZERO = 30  # percent
+#: Percent. Each term needs a load, which x86 does as fast as it multiplies, and Arm may not.
+MOST_NONZERO_ON_X86, MOST_NONZERO = 60, 30
 
 
 def is_sparse(r: Routines, b: Builder, p: Problem) -> Value:
@@ -35,7 +36,8 @@ def is_sparse(r: Routines, b: Builder, p: Problem) -> Value:
             return counts
 
         [counts] = b.vector_loop(0, length, r.lanes, count, [b.constant(0, r.dtype, r.lanes)], True)
-        branch.carried = [counts.fold(operator.add).cast(INT64) * 100 < length * (3 * MOST_NONZERO)]
+        most = MOST_NONZERO_ON_X86 if r.target.is_x86 else MOST_NONZERO
+        branch.carried = [counts.fold(operator.add).cast(INT64) * 100 < length * (3 * most)]
     return branch.carried[0]
 
 

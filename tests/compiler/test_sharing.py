@@ -1,0 +1,118 @@
+"""Work for many threads, and the trials that tell whether threads pay."""
+
+import ctypes
+from unittest import mock
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import autograd as ag
+import nn
+from autograd.compiler import target
+from autograd.compiler.emit.fields import Records
+from autograd.compiler.emit.pace import note_step
+from autograd.compiler.ir.records import Pace
+from autograd.compiler.run import link, native
+
+
+def planned_for(cores):
+    processor = target.host()._replace(cores=cores)
+    return mock.patch.object(target, "current", lambda: processor)
+
+
+def training(sizes, batch):
+    model, rng = nn.MLP(sizes, "relu", seed=0, dtype="float32"), np.random.default_rng(0)
+    x, y = ag.placeholder((None, sizes[0]), "float32"), ag.placeholder((None,), "int64")
+    loss = nn.cross_entropy(model(x), y)
+    step = ag.function([x, y], loss, nn.Adam().minimize(loss))
+    data = rng.standard_normal((batch, sizes[0]), "float32"), rng.integers(sizes[-1], size=batch)
+    return model, step, data
+
+
+NETWORKS = [((784, 300, 10), 100), ((30, 64, 64, 64, 64, 5), 70), ((200, 400, 9), 600)]
+
+
+@pytest.mark.parametrize(("sizes", "batch"), NETWORKS)
+def test_a_plan_for_many_cores_gives_the_same_bits(sizes, batch, monkeypatch):
+    monkeypatch.setattr(link, "SMALL_JOB", 0)
+    results = []
+    try:
+        for cores, threads in (2, 1), (2, 3), (16, 1), (16, 7), (16, 16):
+            ag.set_num_threads(threads)
+            with planned_for(cores):
+                model, step, data = training(sizes, batch)
+                losses = [step(*data) for _ in range(3)]
+            results.append([*losses, *[x.value for x in model.parameters().values()]])
+    finally:
+        ag.set_num_threads(None)
+    for result in results[1:]:
+        for got, expected in zip(result, results[0], strict=True):
+            assert_array_equal(got, expected)
+
+
+def fewest_units(function, *arguments):
+    """Of the shared strands in the stage that has the most work."""
+    shapes = function._by_input([x.shape for x in arguments])
+    stages = function._compiler().program(shapes)[0].program
+    busiest = max(stages, key=lambda stage: stage.threads)
+    return max(strand.units * strand.alike for strand in busiest.strands)
+
+
+@pytest.mark.parametrize("shape", [(130, 130, 130), (20, 20, 6000), (300, 8000)])
+def test_a_large_sum_has_a_piece_for_each_core(shape):
+    x, array = ag.placeholder(shape), np.random.default_rng(0).random(shape)
+    with planned_for(16):
+        total = ag.function([x], ag.sum(ag.exp(x)))
+        assert fewest_units(total, array) >= 10
+        assert_allclose(total(array), np.exp(array).sum(), rtol=1e-13)
+
+
+def test_a_stack_of_two_products_is_shared_by_its_rows_too():
+    a, b = np.random.default_rng(0).random((2, 2, 200, 200))
+    x, y = ag.placeholder(a.shape), ag.placeholder(b.shape)
+    with planned_for(16):
+        product = ag.function([x, y], x @ y)
+        assert fewest_units(product, a, b) == 400
+        assert_allclose(product(a, b), a @ b, rtol=1e-13)
+
+
+@pytest.fixture(scope="module")
+def simulate():
+    """Runs the driver's judgement on the times that `seconds(step, is_alone)` makes up."""
+    b = Records(target.host(), 2)
+    note_step(b, *b.arguments)
+    module = native.compile_module({"note": b.finish()}, target.host())
+    library = native.Library(module, target.host())
+
+    def run(seconds, steps, alone=False):
+        note = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(library.addresses["note"])
+        pace, spent, least = np.zeros(len(Pace), np.int64), 0, 0
+        pace[Pace.ALONE] = alone
+        for step in range(steps):
+            time = seconds(step, bool(pace[Pace.ALONE]))
+            note(pace.ctypes.data, int(time * 1e9))
+            spent, least = spent + time, least + min(seconds(step, True), seconds(step, False))
+        return spent / least - 1
+
+    return run
+
+
+@pytest.mark.parametrize("steps", [50, 100, 300, 3000])
+def test_trials_cost_a_long_step_under_two_percent(simulate, steps):
+    assert simulate(lambda _, alone: 0.019 if alone else 0.01, steps) < 0.02
+
+
+def test_a_stall_does_not_put_a_job_on_one_thread(simulate):
+    def seconds(step, alone):
+        return (0.019 if alone else 0.01) + 0.2 * (step % 97 == 96)
+
+    assert simulate(seconds, 2000) < 0.02
+
+
+@pytest.mark.parametrize("starts_alone", [False, True])
+def test_a_job_follows_a_change_in_what_pays(simulate, starts_alone):
+    def seconds(step, alone):
+        return 200e-6 if alone else 120e-6 if step // 20_000 % 2 else 300e-6
+
+    assert simulate(seconds, 80_000, starts_alone) < 0.03
