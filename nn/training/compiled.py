@@ -18,7 +18,7 @@ from nn.outputs import teaching
 from nn.training.array_metrics import takes_targets_first
 from nn.training.mpi.team import Team
 from nn.training.scoring import Metric, Scorer, placeholders
-from nn.training.steps import Step
+from nn.training.steps import SlicingStep, Step
 
 if TYPE_CHECKING:
     from nn.training.trainer import Trainer
@@ -78,14 +78,17 @@ class Compiled:
         others = [x for x, is_state in self.variables.items() if is_state or x.trainable]
         return [*dict.fromkeys([*self.trainer.model.parameters().values(), *others])]
 
-    def step(self, data: Data, gather: bool) -> Step:
-        """The step for data like this. With `gather`, a batch is only some of its rows."""
-        step = self._steps.get(self._step_key(data, gather))
+    def step(self, data: Data, gather: bool, slices: bool = False) -> Step:
+        """The step for data like this. With `gather`, a batch is only some of its rows.
+
+        With `slices`, those lie side by side.
+        """
+        step = self._steps.get((self._step_key(data, gather), slices))
         if step is None:
             self.begin_building()
             with _sparing_seeds(self.trainer), ag.collector_paused():
-                step = self._build_step(data, gather)
-            self._steps[self._step_key(data, gather)] = step
+                step = self._build_step(data, gather, slices)
+            self._steps[self._step_key(data, gather), slices] = step
         self.settle()
         return step
 
@@ -94,10 +97,10 @@ class Compiled:
         penalties = tuple([bool(strength.storage) for strength in self.trainer.strengths.values()])
         return data.signature, gather, trainable, penalties
 
-    def _build_step(self, data: Data, gather: bool) -> Step:
+    def _build_step(self, data: Data, gather: bool, slices: bool) -> Step:
         trainer, fed = self.trainer, placeholders(data)
         inputs = ag.trees.leaves(fed)
-        rows = ag.placeholder((None,), "int64", "rows") if gather else None
+        rows = ag.placeholder((None,), "int64", "rows") if gather and not slices else None
         batch = fed if rows is None else ag.trees.map_leaves(lambda whole: whole[rows], fed)
         trace = self._tracer([type(trainer), *self._code()], self.watch)
         traced = trace(lambda: trainer.objective(*batch))
@@ -111,7 +114,8 @@ class Compiled:
         for variable, value in state.items():
             if updates.get(variable, value) is value:
                 updates[variable] = self.team.mean(value)
-        return self.team.step(inputs, rows, loss, updates, trainer.optimizer.steps)
+        kind = SlicingStep if slices else self.team.step
+        return kind(inputs, rows, loss, updates, trainer.optimizer.steps)
 
     def scorer(self, data: Data, metrics: Mapping[str, Metric], retraining: bool = False) -> Scorer:
         """What computes the loss and `metrics` for data like this."""

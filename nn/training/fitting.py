@@ -23,6 +23,7 @@ from nn.training.epochs import UNLIMITED, Epochs, array_epochs, check_stream, st
 from nn.training.history import History, Progress
 from nn.training.objectives import name_of, unwrapped
 from nn.training.scoring import Metric, Scorer
+from nn.training.steps import SlicingStep
 from nn.training.stopping import Stopping, Watch, sketch
 
 #: What makes the epochs, given a progress bar, and their number of steps if it is known.
@@ -77,7 +78,9 @@ class Fit:
             compiled.step(data, False)  # building it finds the loss's variables
             self.stopping.credit_earlier_weights(compiled.learned)
         watched = validation is not None or self.callback is not None or self.stopping.has_rules
-        arguments = compiled.step, batches, data, steps, lambda: 1 if watched else UNLIMITED
+        slices = self.team.communicator is None and SlicingStep.pays(data, batches)
+        step_for = functools.partial(compiled.step, slices=slices)
+        arguments = step_for, batches, data, steps, lambda: 1 if watched else UNLIMITED
         return functools.partial(array_epochs, *arguments), steps
 
     def on_stream(self, source: Any, weights: Any, validation: Any) -> Source:

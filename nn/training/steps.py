@@ -18,6 +18,8 @@ from nn.training.undo import Undo, by_rows, is_finite
 #: an interruption can undo.
 _STRETCH_SECONDS = 0.4
 _STRETCH_ROWS = 2**20  # bounds the memory for row numbers and losses
+#: What setting up a scan costs, and gathering a batch of no size, as bytes that could be copied.
+_CALL_BYTES, _GATHER_BYTES = 2**19, 2**9
 
 
 class DivergenceError(FloatingPointError):
@@ -44,7 +46,7 @@ class Step:
     ) -> None:
         inputs = inputs if rows is None else [*inputs, rows]
         updates, tables = by_rows(updates) if self.follows_rows else (updates, {})
-        self.function = ag.function(inputs, loss, updates)
+        self.function, self._inputs = ag.function(inputs, loss, updates), inputs
         self.rows, self._counter = rows, counter
         self._undo = Undo(self.function.changes, tables)
         #: Gives the rows of each table that a step with these arguments will change.
@@ -111,3 +113,27 @@ class Step:
     def _keep_rows(self, *arguments: Rows) -> None:
         if self._ids is not None:
             self._undo.keep_rows(self._ids(*arguments))
+
+
+class SlicingStep(Step):
+    """Takes batches that are not shuffled where they lie, which saves copying each of them."""
+
+    @staticmethod
+    def pays(data: Data, batches: Batches) -> bool:
+        """Not for a short epoch: each needs a call of its own."""
+        if batches.shuffle or not all(type(array) is np.ndarray for array in data.arrays):
+            return False
+        copied = sum(array.nbytes for array in data.arrays) + _GATHER_BYTES * batches.per_epoch
+        return batches.per_epoch > 1 and copied >= _CALL_BYTES
+
+    def make(self, arrays: tuple[Rows, ...], batches: Batches, steps: int) -> ag.Array:
+        losses = []
+        while steps:
+            rows = next(batches.take(min(steps, batches.left_in_epoch)))
+            span = slice(rows[0, 0], rows[-1, -1] + 1)
+            fed = [array[span].reshape(*rows.shape, *array.shape[1:]) for array in arrays]
+            if self._ids is not None:
+                self._undo.keep_rows(self._ids.scan(*fed, over=self._inputs))
+            losses.append(self.function.scan(*fed, over=self._inputs))
+            steps -= len(rows)
+        return np.concatenate(losses)

@@ -15,12 +15,28 @@ _LARGE = 2**16
 _SMALL = 1024  # entries: to join such arrays costs less than to check each on its own
 
 
+_HUGE = 2**21  # entries: so many are worth compiling for, so that all threads copy and check them
+
+
+class _OnThreads:
+    def __init__(self, variables: list[ag.Variable]) -> None:
+        self.copies = {ag.variable(x.storage, trainable=False): x for x in variables}
+        self.copy = ag.function([], [], self.copies)
+        # 0 times an infinity is NaN.
+        self.is_finite = ag.function([], sum(ag.sum(x * 0) for x in variables) == 0)
+
+
 class Undo:
     """A copy of each variable. Of the `tables`, only the rows that `keep_rows` is told of."""
 
     def __init__(self, changed: Iterable[ag.Variable], tables: Iterable[ag.Variable]) -> None:
         by_rows = dict.fromkeys(tables)
-        self._whole = [variable.storage for variable in changed if variable not in by_rows]
+        whole = [variable for variable in changed if variable not in by_rows]
+        large = [x for x in whole if x.storage.size >= _LARGE and x.dtype.kind == "f"]
+        is_huge = sum(x.storage.size for x in large) >= _HUGE
+        self._shared = _OnThreads(large) if is_huge else None
+        on_threads = set(large if is_huge else ())
+        self._whole = [variable.storage for variable in whole if variable not in on_threads]
         # Kept between stretches: fresh memory would cost more than the copy into it.
         self._before = [np.empty_like(array) for array in self._whole]
         floats = [array for array in self._whole if array.dtype.kind == "f"]
@@ -31,6 +47,8 @@ class Undo:
     def begin(self) -> None:
         for array, before in zip(self._whole, self._before, strict=True):
             before[...] = array
+        if self._shared is not None:
+            self._shared.copy()
 
     def keep_rows(self, ids: dict[ag.Variable, list[ag.Array]]) -> None:
         """The next steps will change these rows of the tables."""
@@ -44,12 +62,16 @@ class Undo:
     def is_finite(self) -> bool:
         if self._small and not is_finite(np.concatenate(self._small, axis=None)):
             return False
+        if self._shared is not None and not self._shared.is_finite():
+            return False
         changed = (_rows_of(array, rows) for array, rows, _ in self._rows)
         return all(map(is_finite, self._large)) and all(map(is_finite, changed))
 
     def restore(self) -> None:
         for array, before in zip(self._whole, self._before, strict=True):
             array[...] = before
+        for copy, variable in self._shared.copies.items() if self._shared else ():
+            variable.storage[...] = copy.storage
         for array, rows, before in reversed(self._rows):
             array[rows] = before
 
