@@ -31,10 +31,17 @@ def _loss(network, model):
     return [x, y], nn.cross_entropy(model(x, training=True), y)
 
 
-def step(network):
+def step_function(network, returns_loss=True):
     model, weights = _model(network)
     inputs, loss = _loss(network, model)
-    function = ag.function(inputs, loss, _optimiser(network).minimize(loss))
+    updates = _optimiser(network).minimize(loss)
+    if not returns_loss:
+        loss, updates = [], updates | {ag.variable(0, loss.dtype, trainable=False): loss}
+    return ag.function(inputs, loss, updates), weights
+
+
+def step(network):
+    function, weights = step_function(network)
     return engines.steps(network, function, zip(*network.batched(), strict=True), weights)
 
 

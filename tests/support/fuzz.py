@@ -30,6 +30,7 @@ from autograd.compiler.run import link
 SECONDS_PER_GRAPH = 120  # beyond this, a graph counts as hanging
 OLDER_PROCESSORS = {"x86-64": "", "haswell": "+avx,+avx2,+fma"}
 SETTINGS = ("host", "guard pages", "x86-64", "host", "haswell")
+PLANNED_CORES = (2, 16)
 #: Limits so low that small graphs get threads, blocks and all else that large ones do.
 LOW_LIMITS = {
     "plan.stages.NANOSECONDS_PER_THREAD": 1,
@@ -56,9 +57,10 @@ def check(seed, counts, pytorch=True):
     graph = RandomGraph(seed, large)
     counts.update(["graphs", f"graphs on {setting}", *[f"op {name}" for name in graph.cases]])
     with contextlib.ExitStack() as stack, np.errstate(all="ignore"):
+        processor = host._replace(cores=PLANNED_CORES[seed // 3 % len(PLANNED_CORES)])
         if setting in OLDER_PROCESSORS:
-            older = target.Target(host.triple, setting, OLDER_PROCESSORS[setting])
-            stack.enter_context(mock.patch.object(target, "current", lambda: older))
+            processor = processor._replace(cpu=setting, features=OLDER_PROCESSORS[setting])
+        stack.enter_context(mock.patch.object(target, "current", lambda: processor))
         stack.enter_context(mock.patch.object(link, "SMALL_JOB", 0))  # threads from the first call
         trial = Trial(graph, counts)
         if setting != "host":
