@@ -18,6 +18,7 @@ from autograd.core.leaves import Variable as Variable
 from autograd.core.leaves import constant as constant
 from autograd.core.leaves import placeholder as placeholder
 from autograd.core.leaves import variable as variable
+from autograd.core.precision import precision as precision
 from autograd.core.provenance import scope as scope
 from autograd.core.shapes import Shape as Shape
 from autograd.core.shapes import ShapeError as ShapeError

@@ -16,22 +16,25 @@ from benchmarks.workloads import DERIVATIVES, NETWORKS, sweep
 FIT, STEP, JIT, GRAD = (f"{OURS} {form}" for form in ("fit", "step", "jit", "grad"))
 SCAN = "jax scan"
 STEPPERS = ["jax step", "torch step", "torch compiled_step", "pytensor step", "sklearn fit"]
+BFLOAT16_STEPPERS = ["jax step", "torch step", "torch compiled_step"]
 SWEEP_STEPPERS = ["jax step", "torch step"]
 EAGER = ["torch func", "hips grad"]
 DIFFERENTIATORS = ["jax jit", "torch compiled_func", *EAGER]
 
 # How many times faster than the fastest peer.
 TRAINING_TARGETS = {  # (fit, per call)
-    "tiny": (10, 3),
-    "online": (3, 3),
-    "tabular": (2, 2.5),
-    "deep": (2, 2),
-    "mnist": (2.5, 2.5),
-    "wide": (1.1, 1.1),
+    "tiny": (20, 3),
+    "online": (4, 3),
+    "tabular": (2.5, 3),
+    "deep": (2.5, 2.5),
+    "mnist": (3, 3),
+    "mnist-adam": (2.5, 2.5),
+    "wide": (1.15, 1.15),
+    "wide-bfloat16": (1.5, 1.5),
 }
 JIT_TARGETS = {
     "rosenbrock100": 4,
-    "rosenbrock": 1,
+    "rosenbrock": 1.2,
     "mixture": 2,
     "hessian": 2,
     "pinn": 2,
@@ -45,12 +48,15 @@ PREDICT_TARGETS = {
     ("tabular", 1): 2,
     ("tabular", 100_000): 2,
 }
-SWEEP_TARGETS = {"geometric mean": 2, "worst": 1}
+SWEEP_TARGETS = {"geometric mean": 3, "worst": 1.3}
 
 PRODUCT_BOUND = ("deep", "mnist", "wide")
 PEAK_SIZE = 2048
 # Relative errors. Adam turns rounding in a gradient near zero into a change of full size.
 TRAINING_TOLERANCE, TOLERANCE = 1e-2, 1e-4
+BFLOAT16_TOLERANCE = (
+    0.1  # a ReLU whose input is rounded to the other side of 0 changes a whole term
+)
 
 
 @dataclass(frozen=True)
@@ -100,7 +106,8 @@ def training_row(section, name, network, peers, targets, **options):
         faster("fit", FIT, [SCAN, *peers], targets[0]),
         faster("per call", STEP, peers, targets[1]),
     ]
-    measure = racing(network, [SCAN, *peers, STEP, FIT], TRAINING_TOLERANCE, **options)
+    tolerance = BFLOAT16_TOLERANCE if network.precision else TRAINING_TOLERANCE
+    measure = racing(network, [SCAN, *peers, STEP, FIT], tolerance, **options)
     flops = network.flops * (name in PRODUCT_BOUND)
     return Row(section, name, str(network), measure, goals, "s", flops, bool(network.folder))
 
@@ -202,7 +209,7 @@ def other_rows():
     yield row("import", "a process that only imports", imports, [extra])
 
     peers = ["jax step", "torch step"]
-    goals = [faster("cold cache", "cold", peers, 2), faster("warm cache", "warm", peers, 4)]
+    goals = [faster("cold cache", "cold", peers, 5), faster("warm cache", "warm", peers, 4)]
     yield row("first-step", "new process to a first step of tabular", first_steps, goals)
 
     for (name, rows), target in PREDICT_TARGETS.items():
@@ -239,7 +246,8 @@ def other_rows():
 
 def all_rows(seed):
     for name, targets in TRAINING_TARGETS.items():
-        yield training_row("training", name, NETWORKS[name], STEPPERS, targets)
+        peers = BFLOAT16_STEPPERS if NETWORKS[name].precision else STEPPERS
+        yield training_row("training", name, NETWORKS[name], peers, targets)
     for name, target in JIT_TARGETS.items():
         yield gradient_row(name, target)
     yield from other_rows()

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -30,10 +31,10 @@ def initial_weights(sizes, dtype):
     return [array.astype(dtype) for array in arrays]
 
 
-def forward(weights, x, activation):
+def forward(weights, x, activation, product=operator.matmul):
     for weight, bias in zip(weights[:-2:2], weights[1:-2:2], strict=True):
-        x = activation(x @ weight + bias)
-    return x @ weights[-2] + weights[-1]
+        x = activation(product(x, weight) + bias)
+    return product(x, weights[-2]) + weights[-1]
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,12 @@ class Network:
     steps: int | None = None  # batches in the data; by default enough for a few milliseconds
     folder: str | None = None  # holds x.npy and y.npy; by default the data is random
     mmap_mode: str | None = None
+    precision: str | None = None  # of the products' factors
 
     def __str__(self):
         layers = "-".join(map(str, self.sizes))
-        return f"{layers} {self.activation}, batch {self.batch}, {self.optimiser}, {self.dtype}"
+        numbers = self.precision or self.dtype
+        return f"{layers} {self.activation}, batch {self.batch}, {self.optimiser}, {numbers}"
 
     @property
     def flops(self):
@@ -81,8 +84,12 @@ class Network:
         return initial_weights(self.sizes, self.dtype)
 
     def for_checking(self):
-        """Few steps, because rounding errors grow; no dropout, because random streams differ."""
-        return replace(self, steps=min(3, self.batches), dropout=0.0)
+        """Few steps, because rounding errors grow; no dropout, because random streams differ.
+
+        Engines round to bfloat16 at different places, which Adam would magnify.
+        """
+        optimiser = "sgd" if self.precision else self.optimiser
+        return replace(self, steps=min(3, self.batches), dropout=0.0, optimiser=optimiser)
 
 
 NETWORKS = {
@@ -91,7 +98,9 @@ NETWORKS = {
     "tabular": Network((20, 64, 64, 3), "relu", 32, "adam"),
     "deep": Network((64, *[128] * 8, 10), "tanh", 64, "adam"),
     "mnist": Network((784, 300, 10), "relu", 100, dropout=0.25, steps=600, folder="mnist"),
+    "mnist-adam": Network((784, 128, 64, 10), "relu", 64, "adam", steps=937, folder="mnist"),
     "wide": Network((1024, 1024, 1024, 10), "relu", 512, "adam"),
+    "wide-bfloat16": Network((1024, 1024, 1024, 10), "relu", 512, "adam", precision="bfloat16"),
 }
 
 

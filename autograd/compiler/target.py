@@ -53,6 +53,10 @@ class Target(NamedTuple):
         """Whether a masked load or store costs no more than a plain one."""
         return self.has("avx512bw")
 
+    @property
+    def multiplies_bfloat16(self) -> bool:
+        return self.has("avx512bf16")
+
     def lanes(self, dtype: DType) -> int:
         """How many elements of `dtype` fill a vector register."""
         return self.vector_bytes // dtype.itemsize

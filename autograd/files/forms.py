@@ -13,6 +13,9 @@ from typing import Any
 from autograd.core.objects import slots_of
 from autograd.graph import Op
 
+#: Fields that a file may leave out. They then have the default of their class.
+OPTIONAL = frozenset({"precision"})
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Form:
@@ -61,6 +64,8 @@ class Layout:
 
     def instance(self, state: Mapping[str, Any]) -> Any:
         thing: Any = object.__new__(self.kind)
+        if left_out := OPTIONAL.intersection(self._defaults).difference(state):
+            state = {**state, **{name: getattr(self.kind, name) for name in left_out}}
         for name, item in state.items():
             attribute = self.attributes.get(name, name[1:])
             if attribute in self._slots:

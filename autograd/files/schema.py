@@ -38,6 +38,7 @@ _PARAMETERS: dict[str, Any] = {
     "dtype": str | np.dtype | type,
     "order": Real,
     "error": str,
+    "precision": str | None,
     "op": Op,
     "mapped": Sequence[bool],
 }

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from autograd.core.arrays import FLOAT64
+from autograd.core.precision import precision
 from autograd.core.shapes import ShapeError
 from autograd.graph import Node, as_node
 from autograd.ops import reduce
@@ -36,6 +37,7 @@ def _weights(given: Any, rows: Node) -> Node:
     return require(weights, ~(weights < 0), "the weight {} is negative", weights)
 
 
+@precision(None)
 def cov(
     m: Any,
     y: Any = None,

@@ -16,6 +16,7 @@ from autograd.graph import Constant, Node
 from autograd.ops.control import control_of
 from autograd.ops.elementwise import Elementwise
 from autograd.ops.joint import application
+from autograd.ops.products import BFloat16, MatMul, matmul
 from autograd.ops.shape import FedSize, Shaped, Size
 from autograd.rewrite.stabilise import Stabiliser
 
@@ -77,7 +78,12 @@ def _sized(node: Node, inputs: list[Node]) -> Node:
             with np.errstate(all="ignore"):
                 value = np.array(op.forward(*[x.value for x in known]), node.dtype)
             return (FedSize if any(isinstance(x, FedSize) for x in known) else Constant)(value)
-    copy = with_inputs(node, inputs)
+    if type(op) is MatMul and op.rounds(node.dtype):  # so that no later rule need know of it
+        with on_behalf_of(node):
+            copy = matmul(*map(BFloat16(), inputs))
+        copy.name = node.name
+    else:
+        copy = with_inputs(node, inputs)
     if None in node.shape or (copy.shape is not node.shape and not isinstance(op, Shaped)):
         copy.shape = _fed_shape(node, copy.shape)  # type: ignore[misc]
     return copy

@@ -28,7 +28,8 @@ def _optimiser(network):
 def _loss(network, model):
     x = ag.placeholder((None, network.sizes[0]), network.dtype)
     y = ag.placeholder((None,), "int64")
-    return [x, y], nn.cross_entropy(model(x, training=True), y)
+    with ag.precision(network.precision):
+        return [x, y], nn.cross_entropy(model(x, training=True), y)
 
 
 def step_function(network, returns_loss=True):
@@ -46,7 +47,7 @@ def step(network):
 
 
 def fit(network):
-    return _fitting(network, *_model(network), _optimiser(network))
+    return _fitting(network, *_model(network), _optimiser(network), network.precision)
 
 
 def convolve(network):
@@ -62,8 +63,8 @@ def embed(network):
     return _fitting(network, *_with_weights(network, model), nn.SGD(network.rate))
 
 
-def _fitting(network, model, weights, optimiser):
-    trainer = nn.Trainer(model, loss=nn.cross_entropy, optimizer=optimiser, seed=0)
+def _fitting(network, model, weights, optimiser, precision=None):
+    trainer = nn.Trainer(model, nn.cross_entropy, optimiser, seed=0, precision=precision)
     options = {"batch_size": network.batch, "shuffle": False, "progress": False}
     return engines.epochs(
         network, lambda epochs: trainer.fit(*network.arrays, epochs=epochs, **options), weights

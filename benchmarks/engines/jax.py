@@ -17,6 +17,10 @@ def _training(network):
     if network.activation == "gelu":
         unit = functools.partial(unit, approximate=False)
 
+    def product(*factors):
+        rounded = [x.astype(network.precision or network.dtype) for x in factors]
+        return jnp.matmul(*rounded, preferred_element_type=network.dtype)
+
     def loss(weights, x, y, count):
         def activation(z):
             if not network.dropout:
@@ -24,7 +28,7 @@ def _training(network):
             keep, key = 1 - network.dropout, jax.random.fold_in(jax.random.key(0), count)
             return jnp.where(jax.random.bernoulli(key, keep, z.shape), unit(z) / keep, 0)
 
-        logs = jax.nn.log_softmax(forward(weights, x, activation))
+        logs = jax.nn.log_softmax(forward(weights, x, activation, product))
         return -jnp.mean(jnp.take_along_axis(logs, y[:, None], axis=1))
 
     def advance(state, batch):

@@ -18,13 +18,14 @@ def step(network, wrap=lambda function: function):
     unit = getattr(functional, network.activation)
     *hidden, last = zip(weights[::2], weights[1::2], strict=True)
 
-    @wrap
     def loss(x, y):
         for layer in hidden:
             x = unit(functional.linear(x, *layer))
             if network.dropout:
                 x = functional.dropout(x, network.dropout)
         return functional.cross_entropy(functional.linear(x, *last), y)
+
+    loss = wrap(torch.autocast("cpu", torch.bfloat16)(loss) if network.precision else loss)
 
     def call(x, y):
         optimiser.zero_grad()

@@ -294,6 +294,7 @@ _TRAINING = {
             "streams": list[ag.Variable],
             "history": History,
             "stopping": Stopping | None,
+            "precision": str | None,
         },
         _check_trainer,
         derived=("_built",),

@@ -92,6 +92,8 @@ def _write(writer: Writer, node: ag.Node, operands: list[Tensor]) -> Tensor:
             f"cannot export {node} to ONNX, which has no op like {node.op.name}. "
             "An op of your own can be exported if it defines `expand`"
         )
+    if isinstance(node.op, ag.MatMul) and node.op.rounds(node.dtype):
+        operands = [x.as_bfloat16() for x in operands]
     return rule(writer, node, *operands).cast(node.dtype)
 
 

@@ -144,6 +144,11 @@ class Tensor:
             return self
         return self.writer.add("Cast", [self], dtype, to=element_type(dtype))
 
+    def as_bfloat16(self) -> Tensor:
+        """Rounded to that, in its own dtype."""
+        rounded = self.op("Cast", to=onnx.TensorProto.BFLOAT16)
+        return rounded.op("Cast", to=element_type(self.dtype))
+
     def widened(self, *, wrapping: bool = False) -> Tensor:
         """Booleans and rare integers as int64, since runtimes lack many kernels for them.
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 import autograd as ag
 from nn.data.rows import Data
 from nn.layers.basic import Dropout
+from nn.layers.module import Module
 from nn.layers.parts import has_users_code, parts
 from nn.optim.optimizers import roles
 from nn.outputs import teaching
@@ -50,7 +51,10 @@ class Compiled:
 
     def watch(self) -> ag.Snapshot:
         """All that the graphs are built from."""
-        names, records = [*_STEP_METHODS, "streams"], ["history", "batches", "stopping"]
+        names, records = (
+            [*_STEP_METHODS, "streams", "precision"],
+            ["history", "batches", "stopping"],
+        )
         return ag.Snapshot(self.trainer, *self._code(), names=names, records=records)
 
     def refresh(self) -> None:
@@ -103,7 +107,13 @@ class Compiled:
         rows = ag.placeholder((None,), "int64", "rows") if gather and not slices else None
         batch = fed if rows is None else ag.trees.map_leaves(lambda whole: whole[rows], fed)
         trace = self._tracer([type(trainer), *self._code()], self.watch)
-        traced = trace(lambda: trainer.objective(*batch))
+
+        def build_objective() -> Any:
+            check_precision(trainer.precision, trainer.model)
+            with ag.precision(trainer.precision) if trainer.precision else contextlib.nullcontext():
+                return trainer.objective(*batch)
+
+        traced = trace(build_objective)
         used, trained, state = roles(traced)
         objective, loss = self.team.sharing(_on_own_streams(trainer, traced, used))
         if objective is not traced[0] or loss is not traced[1]:
@@ -148,6 +158,15 @@ class Compiled:
             return operator.call
         trace = watch().trace
         return lambda build: self._values.trace(lambda: trace(build))
+
+
+def check_precision(precision: str | None, model: Module) -> None:
+    with ag.precision(precision):  # which refuses other names
+        if precision and model.dtype == "float64":
+            raise ValueError(
+                f"precision={precision!r} rounds float32 products, but the model is float64: "
+                "build it with dtype='float32'"
+            )
 
 
 def _on_own_streams(trainer: Trainer, nodes: Any, used: list[ag.Variable]) -> Any:

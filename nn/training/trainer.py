@@ -14,7 +14,7 @@ from nn.layers.parts import state_of
 from nn.optim.optimizers import Adam, Gradients, Optimizer, Updates, gradients_of, vanished
 from nn.support import checks
 from nn.training import signals
-from nn.training.compiled import Compiled
+from nn.training.compiled import Compiled, check_precision
 from nn.training.epochs import UNLIMITED, check_stream
 from nn.training.fitting import Fit
 from nn.training.history import History, Progress
@@ -43,8 +43,9 @@ class Trainer:
 
     For a model with several outputs, `loss` may be a tuple or dict of losses, which are added up.
     `l1` and `l2` are the strengths of penalties on the weight matrices. The losses that a trainer
-    reports leave them out. With an MPI `communicator`, its ranks train one model together: each
-    passes its own shard of the data to `fit`, and `batch_size` counts the rows of all.
+    reports leave them out. `precision` is that of a training step's products: see `ag.precision`.
+    With an MPI `communicator`, its ranks train one model together: each passes its own shard of
+    the data to `fit`, and `batch_size` counts the rows of all.
     """
 
     # In slots, so that compiled code and the communicator are no part of what is copied or saved.
@@ -52,6 +53,7 @@ class Trainer:
     l1, l2 = _strength("l1"), _strength("l2")
     #: The rules of a fit that has not ended, with its best weights and its count of epochs.
     stopping: Stopping | None = None
+    precision: str | None = None
 
     def __init__(
         self,
@@ -62,6 +64,7 @@ class Trainer:
         *,
         l1: float = 0.0,
         l2: float = 0.0,
+        precision: str | None = None,
         communicator: Any = None,
     ) -> None:
         if not isinstance(model, Module):
@@ -73,6 +76,8 @@ class Trainer:
             name: ag.variable(checks.number(value, name), name=name, trainable=False)
             for name, value in [("l1", l1), ("l2", l2)]
         }
+        self.precision = precision
+        check_precision(precision, model)
         self.batches = Batches(seed)
         self.streams: list[ag.Variable] = []  # the states of the training graph's random nodes
         self.history = History()  # of all fits together

@@ -15,6 +15,7 @@ from autograd.compiler.emit import routines
 from autograd.compiler.emit.driver import emit_driver
 from autograd.compiler.emit.elementwise import SCALAR_OPS
 from autograd.compiler.run import libraries, native
+from autograd.ops.products import BFloat16
 
 DTYPES = ["bool", "int8", "uint8", "int32", "int64", "uint64", "float32", "float64"]
 
@@ -33,7 +34,7 @@ def edge_values(dtype):
 def test_every_scalar_op_equals_numpy_on_every_pair_of_edge_values(dtype):
     a, b = ag.placeholder((None,), dtype), ag.placeholder((None,), dtype)
     outputs = {f"cast to {other}": ag.cast(a, other) for other in DTYPES}
-    outputs |= {"where": ag.where(a, a, b), "chain": ag.chain(a, b)}
+    outputs |= {"where": ag.where(a, a, b), "chain": ag.chain(a, b), "bfloat16": BFloat16()(a)}
     for name in {op.name for op in SCALAR_OPS.values() if not op.is_long} - {"cast", *outputs}:
         ufunc = getattr(np, name)
         try:

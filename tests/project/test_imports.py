@@ -10,7 +10,7 @@ import autograd as ag
 ROOT = Path(__file__).parents[2]
 #: Each module or package imports only those before it.
 ORDER = """
-    core.collector core.objects trees core.arrays core.shapes core.frozen core.provenance
+    core.collector core.objects trees core.arrays core.shapes core.frozen core.provenance core.precision
     core.overwrites core.taping core.methods graph core.walks core.leaves core.structure ops
     rewrite sweep backward runtime compiler function transforms loops files analysis
 """.split()  # noqa: SIM905

@@ -47,7 +47,7 @@ class Programs:
 
         processor = target.current()
         emit = functools.partial(emit_loop, processor)
-        tools = Tools(SCALAR_OPS, RECIPES, emit, processor.vector_bytes, processor.cores)
+        tools = Tools(SCALAR_OPS, RECIPES, emit, processor)
         return Plan(self.outputs, self.updates, shapes, tools)
 
     def program(self, shapes: Shapes) -> tuple[Blueprint, list[Loaded]]:

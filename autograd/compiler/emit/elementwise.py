@@ -104,6 +104,7 @@ _ALL = [
     ScalarOp("sign", 1, _sign),
     ScalarOp("copysign", 1, lambda x, y: x.builder.intrinsic("copysign", x, y)),
     ScalarOp("nextafter", 8, _next_after),
+    ScalarOp("bfloat16", 2, floats.as_bfloat16),
     ScalarOp("sqrt", 8, lambda x: x.builder.intrinsic("sqrt", x)),
     ScalarOp("floor", 1, _rounding("floor")),
     ScalarOp("ceil", 1, _rounding("ceil")),

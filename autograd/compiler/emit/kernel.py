@@ -137,7 +137,7 @@ def _equal_parts(b: Builder, size: Value | int, most: int, unit: int) -> Value |
 
 def _block(point: Point, factors: Factors, row: int | None, rows: Range, columns: Range) -> None:
     b, kernel, lanes = point.builder, point.kernel, point.vectors.lanes
-    (left, right), dtype = factors, kernel.instructions[kernel.total].dtype
+    (left, right, rounds), dtype = factors, kernel.instructions[kernel.total].dtype
     column, depth = kernel.parallel - 1, kernel.parallel
     insist_on(dtype, left, right)
 
@@ -159,7 +159,7 @@ def _block(point: Point, factors: Factors, row: int | None, rows: Range, columns
         depth=b.integer(point.range(depth)[1]),
         scratch=point.scratch,
     )
-    b.call(routines.name_of("multiply", dtype), problem, None)
+    b.call(routines.name_of("round_and_multiply" if rounds else "multiply", dtype), problem, None)
 
     streamed = [] if row is None else _streamed(kernel, row)
 

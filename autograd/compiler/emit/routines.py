@@ -19,7 +19,7 @@ def emit_routine(name: str, target: Target) -> dict[str, Code]:
     """The function of that name, and any that it calls."""
     _, routine, dtype_name = name.split(".")
     dtype = np.dtype(dtype_name)
-    if routine == "multiply":
-        return matmul.emit_multiply(name, dtype, target)
+    if routine in ("multiply", "round_and_multiply"):
+        return matmul.emit_multiply(name, dtype, target, rounds=routine != "multiply")
     builder = Builder(target, [dtype] * getattr(getattr(np, routine, None), "nin", 1))
     return {name: builder.finish(vecmath.FUNCTIONS[routine](*builder.arguments))}

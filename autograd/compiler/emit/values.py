@@ -18,7 +18,7 @@ from autograd.core.arrays import BOOL, DType
 if TYPE_CHECKING:
     from autograd.compiler.emit.builder import Builder
 
-POINTER = np.dtype("V8")
+POINTER, BFLOAT = np.dtype("V8"), np.dtype("V2")  # NumPy has no such dtypes
 Operand: TypeAlias = "Value | float"
 
 
@@ -27,7 +27,9 @@ def type_name(dtype: DType, lanes: int = 1) -> str:
     if dtype.kind == "f":
         scalar = "float" if dtype.itemsize == 4 else "double"
     else:
-        scalar = {"b": "i1", "V": "ptr"}.get(dtype.kind) or f"i{8 * dtype.itemsize}"
+        scalar = {BOOL: "i1", POINTER: "ptr", BFLOAT: "bfloat"}.get(
+            dtype
+        ) or f"i{8 * dtype.itemsize}"
     return scalar if lanes == 1 else f"<{lanes} x {scalar}>"
 
 

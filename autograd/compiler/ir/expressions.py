@@ -155,8 +155,9 @@ class Reduce(Expr):
 class Product(Expr):
     """The sum of `left * right` over the reduced axis, as part of a matrix product."""
 
-    def __init__(self, left: Load, right: Load, dtype: DType) -> None:
+    def __init__(self, left: Load, right: Load, dtype: DType, rounds: bool) -> None:
         self.left, self.right = left, right
+        self.rounds = rounds  # its factors to bfloat16
         self.dtype, self.args, self.cost = dtype, (left, right), 1
 
 

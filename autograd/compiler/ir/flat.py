@@ -45,6 +45,7 @@ class Fold(NamedTuple):
 class Factors(NamedTuple):
     left: Access
     right: Access
+    rounds: bool  # them to bfloat16
 
 
 #: What becomes of a Number, a Linear, a Load, a Clamp, an Apply, a Reduce and a Product.

@@ -18,6 +18,7 @@ from autograd.compiler.plan.loops import EmitLoop, loop_steps
 from autograd.compiler.plan.memory import Memory
 from autograd.compiler.plan.stages import Stage, schedule
 from autograd.compiler.plan.translate import Translator
+from autograd.compiler.target import Target
 from autograd.core.arrays import INT64
 from autograd.core.leaves import Placeholder, Variable
 from autograd.core.provenance import on_behalf_of
@@ -36,8 +37,7 @@ class Tools(NamedTuple):
     scalar_ops: Mapping[str, ScalarOp]
     recipes: Mapping[type[Op], Recipe]
     emit_loop: EmitLoop
-    vector_bytes: int
-    cores: int
+    target: Target
 
 
 class Section:
@@ -58,8 +58,8 @@ class Section:
         strides: Sequence[tuple[int, ...]],
     ) -> None:
         results = [_result(value) for value in [*outputs, *updates.values()]]
-        order = topological_order(results)
-        buffering = Buffering(order, tools.scalar_ops, tools.recipes)
+        order, target = topological_order(results), tools.target
+        buffering = Buffering(order, tools.scalar_ops, tools.recipes, target.multiplies_bfloat16)
         translator = Translator(buffering, updates, status)
 
         self.status, self._tools = status, tools
@@ -74,8 +74,8 @@ class Section:
         translator.buffers.update({buffer.node: buffer for buffer in next_values})
 
         steps = (step for node in order for step in self._steps(translator, node))
-        ordered = commit(fuse(steps, tools.vector_bytes), next_values, translator.copy, is_atomic)
-        self.program = schedule(ordered, tools.vector_bytes, tools.cores, is_a_turn=not is_atomic)
+        ordered = commit(fuse(steps, target.vector_bytes), next_values, translator.copy, is_atomic)
+        self.program = schedule(ordered, target.vector_bytes, target.cores, is_a_turn=not is_atomic)
         self.memory = Memory(self.program)
 
     def _steps(self, translator: Translator, node: Node) -> Iterable[Step]:
@@ -90,7 +90,8 @@ class Section:
     def nanoseconds(self) -> float:
         """Roughly, on one core. A step that runs alone counts as long."""
         stages = [item for item in self.program if isinstance(item, Stage)]
-        times = [x.nanoseconds(self._tools.vector_bytes) for stage in stages for x in stage.kernels]
+        vector_bytes = self._tools.target.vector_bytes
+        times = [x.nanoseconds(vector_bytes) for stage in stages for x in stage.kernels]
         return sum(times) + 5000 * (len(self.program) - len(stages))
 
     def describe(self) -> list[PlanStep]:

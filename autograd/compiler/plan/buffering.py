@@ -19,7 +19,7 @@ from autograd.ops.elementwise import Elementwise, Require
 from autograd.ops.indexing import Gather, ScatterAdd, Slice, Unslice
 from autograd.ops.joining import Concatenate
 from autograd.ops.joint import Result, computed_together
-from autograd.ops.products import MatMul
+from autograd.ops.products import BFloat16, MatMul
 from autograd.ops.reduce import Reduction
 from autograd.ops.shape import BroadcastTo, Positions, Reshape
 from autograd.ops.updates import Update
@@ -103,15 +103,20 @@ _OUT_OF_THE_QUESTION = _Recomputation(RECOMPUTE_COST + 1, frozenset())
 
 
 class Buffering:
-    """Sorts the nodes of `order`. `scalar_ops` has those that kernels can do, by name."""
+    """Sorts the nodes of `order`. `scalar_ops` has those that kernels can do, by name.
+
+    If `products_round`, they can round their factors to bfloat16 as they read them.
+    """
 
     def __init__(
         self,
         order: Sequence[Node],
         scalar_ops: Mapping[str, ScalarOp],
         recipes: Mapping[type[Op], Recipe],
+        products_round: bool,
     ) -> None:
-        self.scalar_ops, self._recipes = scalar_ops, recipes
+        self.scalar_ops, self._recipes, self._products_round = scalar_ops, recipes, products_round
+        self.rounding: set[Node] = set()  # the products that do
         self.by_recipe: dict[Node, Recipe] = {}
         self.stored: set[Node] = set()
         self.contiguous: set[Node] = set()  # stored, with no gaps between rows
@@ -153,7 +158,11 @@ class Buffering:
             self.on_host.add(node)
             self.stored.update((node, *node.inputs))
         if kind is MatMul:
-            self.stored.update(self._beneath_views(x) for x in node.inputs)
+            factors = [*map(self._beneath_views, node.inputs)]
+            if self._products_round and all(type(x.op) is BFloat16 for x in factors):
+                self.rounding.add(node)
+                factors = [self._beneath_views(x.inputs[0]) for x in factors]
+            self.stored.update(factors)
         if kind is Reshape and split_axes(sizes(node.inputs[0]), sizes(node)) is None:
             self.contiguous.add(node.inputs[0])
             self.stored.add(node.inputs[0])

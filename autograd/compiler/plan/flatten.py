@@ -82,7 +82,7 @@ class Flattener:
             case expressions.Reduce():
                 return flat.Fold(expr.combine, expr.start.bits)
             case expressions.Product():
-                return flat.Factors(self._access(expr.left), self._access(expr.right))
+                return flat.Factors(self._access(expr.left), self._access(expr.right), expr.rounds)
         raise TypeError(f"no instruction computes {expr}")
 
     def _instruction(self, expr: Expr) -> Instruction:

@@ -113,8 +113,10 @@ class Translator(Inliner):
             (*batch, row, column), (along,) = outer, inner
             first = self.at(left, (*batch, row, along))
             second = self.at(right, (*batch, along, column))
+            if rounds := node in self.buffering.rounding:  # to round twice would change nothing
+                first, second = (x if type(x) is Load else x.args[0] for x in (first, second))
             assert isinstance(first, Load) and isinstance(second, Load), "factors have buffers"
-            return self.make(Product, first, second, node.dtype)
+            return self.make(Product, first, second, node.dtype, rounds)
 
         shape, depth, length = sizes(node), sizes(left)[-1], None
         if rows := self.buffering.split_rows.get(node):

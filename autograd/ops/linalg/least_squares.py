@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from autograd.core.arrays import FLOAT64, DType
+from autograd.core.precision import precision
 from autograd.core.shapes import ShapeError
 from autograd.graph import Node, Op
 from autograd.ops import reduce
@@ -113,6 +114,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = CUT_
     return _pseudo_inverse(a, _rounding(a, a.dtype) if given is None else given)
 
 
+@precision(None)
 def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Node, Node, Node, Node]:
     """The shortest x that brings a @ x nearest to b, then the residuals, the rank and `svdvals(a)`.
 

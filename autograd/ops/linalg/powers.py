@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from autograd.core.arrays import FLOAT64, Array
+from autograd.core.precision import precision
 from autograd.core.shapes import Shape, ShapeError, broadcast_shapes
 from autograd.graph import Node, Op, as_node
 from autograd.ops import reduce
@@ -116,6 +117,7 @@ def expm(a: Any) -> Node:
     return Expm()(as_float(a))
 
 
+@precision(None)
 def matrix_power(a: Any, n: int) -> Node:
     """The product of `n` copies of a square matrix, or for a negative `n` of its inverse."""
     a = as_node(a)

@@ -41,6 +41,10 @@ class Conditions:
         self._compared: list[Any] = []
         self._objects: dict[str, Any] = {"same": _same, "same_items": _same_items}
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self._terms or self._compared or any(self._entries.values()))
+
     def name(self, value: Any) -> str:
         """What terms call `value`."""
         name = self._names.setdefault(id(value), f"_{len(self._names)}")

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from autograd import trees
+from autograd.core import precision
 from autograd.core.arrays import Array
 from autograd.core.leaves import Variable, values_read
 from autograd.core.walks import topological_order
@@ -39,6 +40,8 @@ class Snapshot:
     def __init__(self, *roots: Any, names: Iterable[str] = (), records: Iterable[str] = ()) -> None:
         names, records = ([x] if isinstance(x, str) else x for x in (names, records))
         reach = Reach(roots, names, records, self._conditions())
+        if not reach.conditions.is_empty:  # or else only if its trace asks: see below
+            _precision_stays(reach.conditions)
         check = reach.conditions.joined()
         #: Whether there is nothing that could change, so that `holds` need not be asked.
         self.empty = check is None
@@ -55,12 +58,12 @@ class Snapshot:
         """The nodes that `build()` returns. Raises if it drew numbers, which a graph would keep."""
         before, shared_before = _states(self._generators), _states([np.random, random])
         read: dict[Variable, Array] = {}
-        token = values_read.set(read)
+        token, questions = values_read.set(read), next(precision.questions)
         try:
             result = build()
         finally:
             values_read.reset(token)
-        if read:
+        if read or (self.empty and next(precision.questions) > questions + 1):
             self._watch_values(read)
         drew = _states(self._generators) != before
         # Another thread may have moved a shared generator, and a new one may have a fixed seed.
@@ -78,7 +81,9 @@ class Snapshot:
     def _watch_values(self, read: dict[Variable, Array]) -> None:
         """A graph follows its variables, but not the numbers that Python has taken from them."""
         conditions, enclosing = self._conditions(), values_read.get()
-        if not self.empty:
+        if self.empty:
+            _precision_stays(conditions)
+        else:
             conditions.add(f"{conditions.name(self.holds)}()")
         for variable, value in read.items():
             if enclosing is not None:
@@ -96,6 +101,10 @@ class _OfGenerators(Snapshot):
 def refusing_draws(build: Callable[[], Result], *functions: Any) -> Result:
     """`build()`, which calls the user's `functions` once, for many turns or examples."""
     return _OfGenerators(*functions).trace(build)
+
+
+def _precision_stays(conditions: Conditions) -> None:
+    conditions.add(f"{conditions.name(precision.chosen.get)}() == {precision.chosen.get()!r}")
 
 
 def _states(generators: Iterable[Any]) -> list[Any]:

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
+
 from autograd.compiler.emit.builder import Builder, Code
+from autograd.compiler.emit.matmul.bfloat16 import Paired, multiply_pairs
 from autograd.compiler.emit.matmul.dense import multiply_dense
 from autograd.compiler.emit.matmul.pack import pack
 from autograd.compiler.emit.matmul.problem import PARTIAL_SUMS, SPARE, Problem, Routines
@@ -14,19 +18,18 @@ RUN = 1024  # terms; longer sums are added up run by run, which keeps them accur
 TURNING_DEPTH = 64  # terms; with fewer, transposing the result costs more than it saves
 
 
-def emit_multiply(name: str, dtype: DType, target: Target) -> dict[str, Code]:
-    routines = Routines(dtype, target)
-    routines.define(name, _multiply)
+def emit_multiply(name: str, dtype: DType, target: Target, rounds: bool) -> dict[str, Code]:
+    """If it `rounds`, the factors are rounded to bfloat16."""
+    routines = (Paired if rounds else Routines)(dtype, target)
+    routines.define(name, functools.partial(_multiply, multiply_pairs if rounds else _multiply_run))
     return routines.functions
 
 
-def _multiply(r: Routines, b: Builder, p: Problem) -> None:
+def _multiply(multiply_run: Callable[..., None], r: Routines, b: Builder, p: Problem) -> None:
     partial = b.at(p.scratch, PARTIAL_SUMS)
     with b.loop(0, p.depth, RUN) as run:
-        later = run.index > 0
-        _multiply_run(
-            r, b, r.deeper(b, p, run.index, RUN)._replace(result=later.select(partial, p.result))
-        )
+        later, part = run.index > 0, r.deeper(b, p, run.index, RUN)
+        multiply_run(r, b, part._replace(result=later.select(partial, p.result)))
         with b.when(later), b.loop(0, p.rows * p.pitch, r.lanes) as vector:
             total, term = (b.at(block, vector.index, r.dtype) for block in (p.result, partial))
             b.store(total, b.load(total, r.dtype, r.lanes) + b.load(term, r.dtype, r.lanes))

@@ -13,19 +13,20 @@ PACKING_SPAN = 3 * 2**15  # bytes; a panel that is spread over more is slow to r
 
 
 def multiply_dense(r: Routines, b: Builder, p: Problem) -> None:
-    widest = r.target.registers // 8
-
     with b.loop(0, p.depth, PANEL_DEPTH) as layer:
 
-        def multiply_panel(panel: Problem, vectors: Value) -> None:
+        def pack_and_multiply(panel: Problem, vectors: Value) -> None:
             spread = panel.depth * panel.right_step * r.dtype.itemsize > PACKING_SPAN
-            panel = packed(r, b, panel, vectors, spread)
-            for width in range(1, widest + 1):
-                name = r.define(f"tiles{width}", functools.partial(_tiles, width), extras=1)
-                with b.when(vectors.equals(width)):
-                    b.call(name, [*panel, layer.index], None)
+            multiply_panel(r, b, packed(r, b, panel, vectors, spread), vectors, layer.index)
 
-        r.panels(b, r.deeper(b, p, layer.index, PANEL_DEPTH), widest, multiply_panel)
+        r.panels(b, r.deeper(b, p, layer.index, PANEL_DEPTH), r.widest_tile, pack_and_multiply)
+
+
+def multiply_panel(r: Routines, b: Builder, p: Problem, vectors: Value, depth_done: Value) -> None:
+    for width in range(1, r.widest_tile + 1):
+        name = r.define(f"tiles{width}", functools.partial(_tiles, width), extras=1)
+        with b.when(vectors.equals(width)):
+            b.call(name, [*p, depth_done], None)
 
 
 def _tiles(vectors: int, r: Routines, b: Builder, p: Problem, depth_done: Value) -> None:
@@ -58,6 +59,6 @@ def _tile(
         totals, k.carried = iter(k.carried), []
         for left_row in left_rows:
             factor = b.load(b.at(left_row, offset, r.dtype), r.dtype).splat(r.lanes)
-            k.carried += [factor.times_plus(vector, next(totals)) for vector in right]
+            k.carried += [r.add_product(factor, vector, next(totals)) for vector in right]
     for place, total in zip(places, k.carried, strict=True):
         b.store(place, total)

@@ -56,7 +56,11 @@ class Routines:
 
     def __init__(self, dtype: DType, target: Target) -> None:
         self.dtype, self.target, self.lanes = dtype, target, target.lanes(dtype)
+        self.widest_tile = target.registers // 8  # in vectors
         self.functions: dict[str, Code] = {}
+
+    def add_product(self, left: Value, right: Value, total: Value) -> Value:
+        return left.times_plus(right, total)
 
     def define(self, name: str, body: Callable[..., None], extras: int = 0) -> str:
         """Emit `body(self, builder, problem, *extras)` as a function, once."""

@@ -25,6 +25,15 @@ def bits_of(x: Value) -> Value:
     return x.bits_as(np.dtype(f"i{x.dtype.itemsize}"))
 
 
+def as_bfloat16(x: Value) -> Value:
+    """The nearest float32 whose lower half is 0. See `BFloat16`."""
+    bits = bits_of(x)
+    nearest = (bits + 0x7FFF + (bits >> 16 & 1)) & -0x10000  # ties go to the even one
+    is_tiny = (bits & 0x7F800000).equals(0)
+    rounded = is_tiny.select(bits & -0x80000000, nearest).bits_as(x.dtype)
+    return x.differs(x).select(np.nan, rounded)
+
+
 def by_dtype(x: Value, single: float, double: float) -> float:
     return single if x.dtype == FLOAT32 else double
 
