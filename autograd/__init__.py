@@ -3,9 +3,11 @@
 from autograd.compiler.cache import source  # first, before any other file is read
 
 # isort: split
+import importlib as _importlib
+import typing as _typing
+
 # "name as name" tells type checkers that a name is public.
 from autograd import trees as trees
-from autograd.analysis import *
 from autograd.backward import GradTable as GradTable
 from autograd.backward import grad_table as grad_table
 from autograd.backward import gradients as gradients
@@ -25,7 +27,6 @@ from autograd.core.shapes import ShapeError as ShapeError
 from autograd.core.structure import fingerprint as fingerprint
 from autograd.core.walks import substitute as substitute
 from autograd.core.walks import topological_order as topological_order
-from autograd.files import *
 from autograd.function import Function as Function
 from autograd.function import function as function
 from autograd.function import load_compiler as load_compiler
@@ -47,3 +48,27 @@ from autograd.runtime.kept import Kept as Kept
 from autograd.runtime.threads import get_num_threads as get_num_threads
 from autograd.runtime.threads import set_num_threads as set_num_threads
 from autograd.transforms import *
+
+#: What most programs never use is loaded when it is first named.
+_ON_USE = dict.fromkeys(["Form", "from_data", "to_data"], "autograd.files") | dict.fromkeys(
+    [
+        *("BenchmarkReport", "BenchmarkSeries", "benchmark_gradients", "Formula", "formula"),
+        *("GradientReport", "check_gradients", "finite_differences"),
+        *("NonFinite", "find_nan", "to_networkx"),
+    ],
+    "autograd.analysis",
+)
+
+if _typing.TYPE_CHECKING:
+    from autograd.analysis import *
+    from autograd.files import *
+else:
+    __all__ = [name for name in (*globals(), *_ON_USE) if not name.startswith("_")]
+
+    def __getattr__(name):
+        if name not in _ON_USE:
+            raise AttributeError(f"module 'autograd' has no attribute {name!r}")
+        return globals().setdefault(name, getattr(_importlib.import_module(_ON_USE[name]), name))
+
+    def __dir__():
+        return [*{*globals(), *_ON_USE}]

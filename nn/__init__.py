@@ -6,9 +6,7 @@ import typing
 from nn.support import install  # first, because it explains why the imports below would fail
 
 # isort: split
-from nn import datasets, init
-from nn.drawing import *
-from nn.files.saving import load, save
+from nn import init
 from nn.layers.activations import Maxout, PReLU, elu, gelu, hard_tanh, leaky_relu, silu
 from nn.layers.basic import Dense, Dropout, LayerNorm, RadialBasis
 from nn.layers.batch_norm import BatchNorm
@@ -30,7 +28,6 @@ from nn.losses import (
     mae,
     mse,
 )
-from nn.onnx import to_onnx
 from nn.optim.optimizers import SGD, Adadelta, Adagrad, Adam, AdamW, Optimizer, RMSProp
 from nn.optim.schedules import (
     CompoundDecay,
@@ -46,12 +43,30 @@ from nn.training.history import History
 from nn.training.steps import DivergenceError
 from nn.training.trainer import Trainer
 
+#: What is slow to import is loaded when it is first named, from these modules.
+_ON_USE = {
+    **dict.fromkeys(["Drawing", "StepThrough", "draw", "plot_boundary", "step_through"], "drawing"),
+    **dict.fromkeys(["load", "save"], "files.saving"),
+    "to_onnx": "onnx",
+    "datasets": "datasets",
+}
+
 if typing.TYPE_CHECKING:
-    from nn import estimators
+    from nn import datasets, estimators
+    from nn.drawing import *
+    from nn.files.saving import load, save
+    from nn.onnx import to_onnx
 else:
+    # Without `estimators`, which needs scikit-learn.
+    __all__ = [name for name in (*globals(), *_ON_USE) if not name.startswith("_")]
 
     def __getattr__(name):
-        """`nn.estimators` imports scikit-learn, so it is loaded on first use."""
-        if name == "estimators":
-            return importlib.import_module("nn.estimators")
+        if name in ("datasets", "estimators"):
+            return importlib.import_module(f"nn.{name}")
+        if name in _ON_USE:
+            globals()[name] = found = getattr(importlib.import_module(f"nn.{_ON_USE[name]}"), name)
+            return found
         raise AttributeError(f"module 'nn' has no attribute {name!r}")
+
+    def __dir__():
+        return sorted(globals().keys() | _ON_USE.keys())

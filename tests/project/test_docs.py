@@ -1,5 +1,6 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import inspect
 import re
 from pathlib import Path
 from types import ModuleType
@@ -46,7 +47,7 @@ def test_every_public_name_is_in_the_manual(package):
     functions = {word.replace("_", "") for word in words}
     missing = [
         name
-        for name, value in vars(package).items()
+        for name, value in inspect.getmembers(package)
         if not (name.startswith("_") or isinstance(value, ModuleType) or name in words)
         and not (name in ag.ops.__all__ and name.lower() in functions)  # an op's class
     ]

@@ -2,17 +2,22 @@
 
 import ast
 import graphlib
+import inspect
+import subprocess
+import sys
 import types
 from pathlib import Path
 
 import autograd as ag
+import nn
 
 ROOT = Path(__file__).parents[2]
 #: Each module or package imports only those before it.
 ORDER = """
-    core.collector core.objects trees core.arrays core.shapes core.frozen core.provenance core.precision
-    core.overwrites core.taping core.methods graph core.walks core.leaves core.structure ops
-    rewrite sweep backward runtime compiler function transforms loops files analysis
+    core.collector core.objects trees core.arrays core.shapes core.frozen core.provenance
+    core.precision core.overwrites core.taping core.methods graph core.walks core.leaves
+    core.structure ops rewrite sweep backward runtime compiler function transforms loops files
+    analysis
 """.split()  # noqa: SIM905
 
 
@@ -69,7 +74,7 @@ def test_no_modules_import_each_other_in_a_circle():
 def test_nn_uses_only_public_names():
     public = {
         name
-        for name, value in vars(ag).items()
+        for name, value in inspect.getmembers(ag)
         if not name.startswith("_") and not isinstance(value, types.ModuleType)
     }
     used = set()
@@ -81,3 +86,21 @@ def test_nn_uses_only_public_names():
             if isinstance(node, ast.Attribute) and ast.unparse(node.value) in ("ag", "autograd")
         }
     assert used - public == {"trees"}  # the one public module
+
+
+def test_what_is_loaded_on_use_is_not_loaded_before():
+    script = "import sys, autograd, nn; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
+    late = {"autograd.analysis", "autograd.files", "nn.drawing", "nn.files", "llvmlite", "joblib"}
+    assert "nn.training" in loaded and not late.intersection(loaded)
+
+
+def test_every_name_of_those_packages_can_be_found():
+    import autograd.analysis
+    import autograd.files
+    import nn.drawing as drawing
+
+    for top, package in (ag, autograd.analysis), (ag, autograd.files), (nn, drawing):
+        for name, value in vars(package).items():
+            if not name.startswith("_") and not isinstance(value, types.ModuleType):
+                assert getattr(top, name) is value and name in dir(top) and name in top.__all__

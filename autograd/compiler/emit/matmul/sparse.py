@@ -16,6 +16,7 @@ from autograd.compiler.emit.values import Value
 from autograd.core.arrays import BOOL, INT64
 
 WORD = 64  # one bit for each of so many terms says whether it is nonzero
+NARROWEST = 4  # vectors; with fewer, each addition would wait for the one before
 WIDEST = 10  # vectors; WORD rows of such a panel fit the first-level cache
 #: Percent. Each term needs a load, which x86 does as fast as it multiplies, and Arm may not.
 MOST_NONZERO_ON_X86, MOST_NONZERO = 60, 30
@@ -24,7 +25,7 @@ MOST_NONZERO_ON_X86, MOST_NONZERO = 60, 30
 def is_sparse(r: Routines, b: Builder, p: Problem) -> Value:
     """Whether skipping zeros would pay, judged by three lines of the left matrix."""
     by_rows = p.left_step.equals(1)
-    large = (p.rows >= 16) & (p.depth >= WORD // 2) & (p.columns >= 4 * r.lanes)
+    large = (p.rows >= 16) & (p.depth >= WORD // 2) & (p.columns >= NARROWEST * r.lanes)
     with b.when(large & (by_rows | p.left_row.equals(1)), [b.constant(False, BOOL)]) as branch:
         length, lines = by_rows.select(p.depth, p.rows), by_rows.select(p.rows, p.depth)
         spacing = by_rows.select(p.left_row, p.left_step) * (lines / 3)
@@ -49,7 +50,7 @@ def multiply_sparse(r: Routines, b: Builder, p: Problem) -> None:
         def multiply_panel(panel: Problem, vectors: Value) -> None:
             panel = packed(r, b, panel, vectors)
             forced = _is_finite(r, b, panel).select(0, (b.integer(2) << (panel.depth - 1)) - 1)
-            for width in range(1, WIDEST + 1):
+            for width in range(NARROWEST, WIDEST + 1):
                 name = r.define(f"rows{width}", functools.partial(_rows, width), extras=2)
                 with b.when(vectors.equals(width)):
                     b.call(name, [*panel, layer.index, forced], None)
