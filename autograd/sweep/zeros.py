@@ -18,7 +18,7 @@ from autograd.core.walks import ancestors_first, topological_order
 from autograd.graph import Node, Op
 from autograd.ops.arithmetic import Divide, Multiply, Power, Sqrt, minimum
 from autograd.ops.control import Control, Flow, control_of
-from autograd.ops.elementwise import Chain, Elementwise, MaskedProduct, cast, where
+from autograd.ops.elementwise import Chain, Elementwise, MaskedProduct, cast, chain, where
 from autograd.ops.exponential import Log, Log1mExp, Log1p, Log2, Log10
 from autograd.ops.products import MatMul
 from autograd.ops.signs import always_positive, never_negative, scalar_value
@@ -192,7 +192,12 @@ class Zeros:
             numerator, divisor = node.inputs
             # Over an infinite divisor the quotient is 0 too, but that is no weight of 0.
             weight = where(abs(divisor) == math.inf, numerator, node)
-            grad, slope = MaskedProduct()(grad, weight), -1 / divisor
+            # A later sweep trusts the zeros of the second factor, as an unused branch's must be.
+            if numerator in self._varying:
+                grad = MaskedProduct()(weight, grad)
+            else:
+                grad = MaskedProduct()(chain(grad, weight), cast(numerator != 0, node.dtype))
+            slope = -1 / divisor
         elif (node, index) not in self._poles:
             return op.backward(node, grad, index)
         elif (slope := op.derivative(node, index)) is None:

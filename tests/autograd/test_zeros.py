@@ -332,3 +332,26 @@ def test_a_third_derivative_of_a_gradient_that_is_nan_is_right_or_nan(run):
 
     got = run(ag.grad(curvature, 1), [2, 0], [1, 1])[0]
     assert np.isnan(got) or got == pytest.approx(-3 / 16 * 2**-1.75)
+
+
+@pytest.mark.parametrize("pole", [np.log, np.sqrt, lambda z: 1 / z, lambda z: z**0.3])
+@pytest.mark.parametrize(
+    "quotient",
+    [
+        lambda u, t: u / t,
+        lambda u, t: t / u,
+        lambda u, t: u * u / np.exp(t),
+        lambda u, t: np.sum(np.array([2.0, 0]) / u / t),
+    ],
+)
+def test_a_quotient_in_an_unused_branch_is_harmless_to_the_third_order(pole, quotient):
+    p = ag.placeholder((2,))
+
+    def derivatives(y):
+        first = ag.gradients(np.log(y), p)
+        second = [ag.gradients(first[i], p) for i in (0, 1)]
+        return ag.evaluate([first, *second, ag.gradients(second[0][1], p)], {p: [0.7, 2]})
+
+    for z in 0.0 / p[1], p[1] - 2:
+        chosen = ag.where(z <= 0, p[0] + p[1], np.sqrt(quotient(pole(z), p[0])))
+        np.testing.assert_allclose(derivatives(chosen), derivatives(p[0] + p[1]), rtol=1e-14)
