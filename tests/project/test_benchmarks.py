@@ -49,7 +49,7 @@ def test_ratios_use_the_fastest_peer_and_reach_the_page():
     texts = report.sections([row_named("tiny")], {"tiny": entries})
     page = (race.PACKAGE.parent / "docs/performance.md").read_text("utf-8")
     filled = report.fill(page, texts)
-    assert "| 8x (≥ 10x, **missed**)<br>500 ms | 4x (≥ 3x)<br>3 s |" in filled
+    assert "| 8x (≥ 20x, **missed**)<br>500 ms | 4x (≥ 3x)<br>3 s |" in filled
     details = report.sections([row_named("tiny")], {"tiny": entries}, details=True)
     assert "| torch compiled_step | cut off at 40 s |" in details["training"]
     assert report.fill(filled, texts) == filled
