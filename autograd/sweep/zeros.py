@@ -193,7 +193,7 @@ class Zeros:
             # Over an infinite divisor the quotient is 0 too, but that is no weight of 0.
             weight = where(abs(divisor) == math.inf, numerator, node)
             # A later sweep trusts the zeros of the second factor, as an unused branch's must be.
-            if numerator in self._varying:
+            if numerator.is_open or numerator in self._varying:
                 grad = MaskedProduct()(weight, grad)
             else:
                 grad = MaskedProduct()(chain(grad, weight), cast(numerator != 0, node.dtype))

@@ -355,3 +355,9 @@ def test_a_quotient_in_an_unused_branch_is_harmless_to_the_third_order(pole, quo
     for z in 0.0 / p[1], p[1] - 2:
         chosen = ag.where(z <= 0, p[0] + p[1], np.sqrt(quotient(pole(z), p[0])))
         np.testing.assert_allclose(derivatives(chosen), derivatives(p[0] + p[1]), rtol=1e-14)
+
+
+def test_a_numerator_of_zero_still_has_its_mixed_derivative():
+    x, w = ag.placeholder(()), ag.placeholder(())
+    slope = ag.gradients(np.sqrt(1 + w / x), x)
+    assert ag.evaluate(ag.gradients(slope, w), {x: 2.0, w: 0.0}) == -1 / 8
