@@ -292,6 +292,20 @@ def test_a_matrix_with_nan_gives_nan_and_leaves_the_others_alone(size, backend):
         assert_allclose(result[1], f(stack[1]), 1e-14)
 
 
+@pytest.mark.parametrize("size", [2, 3, 10])
+def test_a_nan_beside_a_pivot_of_zero_is_not_taken_for_a_singular_matrix(size, backend):
+    """Which of the two LAPACK takes as the pivot depends on the processor."""
+    plain = np.stack([np.eye(size), np.eye(size)[::-1], np.zeros((size, size))])
+    stack = np.where(np.eye(size**2).reshape(-1, 1, size, size), np.nan, plain)
+    functions = la.det, lambda a: la.slogdet(a)[1], la.inv, lambda a: la.solve(a, np.ones(size))
+    results = run(lambda a: [f(a) for f in functions], stack, backend=backend)
+    for result in results:
+        assert np.isnan(result).reshape(3 * size**2, -1).any(1).all()
+    stack[1, 2] = 0
+    with pytest.raises(LinAlgError, match=r"matrix \[1, 2\] of the stack is singular"):
+        run(la.inv, stack, backend=backend)
+
+
 def test_scipys_twins_take_its_arguments():
     a, b, big = W @ W.T, W[0], np.tril(RNG.normal(size=(2, 20, 20))) + 5 * np.eye(20)
     for call in [

@@ -115,7 +115,8 @@ class _Elimination:
             for i in range(k + 1, len(a)):
                 self._factors[k, i] = upper[i][k] / self.pivots[k]
                 upper[i] = _less(upper[i], self._factors[k, i], upper[k])
-        self.ok = _all(self.regular)
+        last = upper[-1][-1]  # any NaN reaches it, and a matrix with one is not known as singular
+        self.ok = _all(self.regular).apply("bitwise_or", last.compare("not_equal", last))
 
     def applied_to(self, b: Matrix) -> Matrix:
         """`b` after the same operations on its rows."""

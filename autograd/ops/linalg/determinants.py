@@ -13,6 +13,7 @@ from autograd.graph import Node
 from autograd.ops import reduce
 from autograd.ops.axes import expand_dims
 from autograd.ops.elementwise import chain, where
+from autograd.ops.linalg.failures import spread_nan
 from autograd.ops.linalg.matrices import JointOnMatrices, OnMatrices, for_each_matrix, on_diagonal
 from autograd.ops.linalg.solving import inv
 from autograd.ops.shape import positions_along
@@ -26,7 +27,8 @@ class Det(OnMatrices, built_in="Det"):
         return shapes[0][:-2]
 
     def forward(self, *arrays: Array) -> Any:
-        return np.linalg.det(arrays[0])
+        determinant = np.linalg.det(arrays[0])
+        return determinant if determinant.all() else np.linalg.det(spread_nan(arrays[0]))
 
     def backward(self, node: Node, grad: Node, index: int) -> Node:
         return chain(for_each_matrix(grad), Cofactors()(node.inputs[0]))
@@ -36,7 +38,7 @@ class Cofactors(OnMatrices, built_in="Cofactors"):
     """The determinant's gradient, which unlike the inverse exists for singular matrices too."""
 
     def forward(self, *arrays: Array) -> Array:
-        a = arrays[0]
+        a = spread_nan(arrays[0])
         determinant, diagonal = np.linalg.det(a), np.eye(a.shape[-1], dtype=bool)
         singular = np.asarray(determinant == 0) & np.isfinite(a).all((-2, -1))
         invertible = np.where((determinant == 0)[..., None, None], diagonal, a)
@@ -66,6 +68,8 @@ class SlogDet(JointOnMatrices, built_in="SlogDet"):
 
     def forward(self, *arrays: Array) -> Any:
         sign, size = np.linalg.slogdet(arrays[0])
+        if not sign.all():
+            sign, size = np.linalg.slogdet(spread_nan(arrays[0]))
         return np.where(np.isnan(size), size, sign), size
 
     def gradients(

@@ -34,6 +34,20 @@ def failure(matrices: Array, number: Any, complaint: str) -> LinAlgError:
     return LinAlgError(f"{f'matrix {place} of the stack' if place else 'the matrix'} {complaint}")
 
 
+def spread_nan(matrices: Array) -> Array:
+    """Fill each matrix that has a NaN with it, or LAPACK may find a pivot of 0 beside that."""
+    return np.where(np.isnan(matrices).any((-2, -1), keepdims=True), np.nan, matrices)
+
+
+def unless_singular(solver: Callable[..., Array], matrices: Array, *right: Array) -> Array:
+    """What `solver` gives, or an error that names the first singular matrix without a NaN."""
+    with naming_failures(matrices, lambda some: np.linalg.inv(spread_nan(some)), "is singular"):
+        try:
+            return solver(matrices, *right)
+        except LinAlgError:
+            return solver(spread_nan(matrices), *right)
+
+
 @contextmanager
 def naming_failures(
     matrices: Array, factor: Callable[[Array], Any], complaint: str, symmetric: bool = False

@@ -12,7 +12,7 @@ from autograd.core.shapes import Shape, ShapeError, broadcast_shapes, match_size
 from autograd.graph import Node
 from autograd.ops.axes import expand_dims, moveaxis, squeeze
 from autograd.ops.elementwise import where
-from autograd.ops.linalg.failures import failure, naming_failures
+from autograd.ops.linalg.failures import failure, naming_failures, unless_singular
 from autograd.ops.linalg.matrices import OnMatrices, lower_half, on_diagonal
 from autograd.ops.reduce import as_float
 from autograd.ops.selection import tril, triu
@@ -36,8 +36,7 @@ class Solve(OnMatrices, built_in="Solve", operands=2):
         return (*broadcast_shapes(a[:-2], b[:-2]), match_sizes(a[-1], b[-2]), b[-1])
 
     def forward(self, *arrays: Array) -> Array:
-        with naming_failures(arrays[0], np.linalg.inv, "is singular"):
-            return np.linalg.solve(*arrays)
+        return unless_singular(np.linalg.solve, *arrays)
 
     def backward(self, node: Node, grad: Node, index: int) -> Node:
         for_b = self.transposed()(node.inputs[0].mT, grad)
@@ -99,8 +98,7 @@ class SolveTriangular(Solve, built_in="SolveTriangular", operands=2):
 
 class Inv(OnMatrices, built_in="Inv"):
     def forward(self, *arrays: Array) -> Array:
-        with naming_failures(arrays[0], np.linalg.inv, "is singular"):
-            return np.linalg.inv(arrays[0])
+        return unless_singular(np.linalg.inv, arrays[0])
 
     def backward(self, node: Node, grad: Node, index: int) -> Node:
         return -(node.mT @ grad @ node.mT)

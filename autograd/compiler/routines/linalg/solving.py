@@ -98,6 +98,7 @@ def _eliminate(
 ) -> None:
     size = factors.shape[0]
     lapack(b, "dgetrf", size, size, factors, swaps)
+    _spread_nan(b, factors)
     with b.loop(0, size) as rows:
         order[rows.index] = rows.index
     zeros[0] = 0
@@ -112,6 +113,17 @@ def _eliminate(
         rows.carried = [flips.select(-product, product), total + b.libm("log", abs(pivot))]
     product, logarithm[()] = rows.carried
     sign[()] = rows.carried[1].differs(rows.carried[1]).select(np.nan, product)
+
+
+def _spread_nan(b: Frame, factors: Elements) -> None:
+    """LAPACK may take a pivot of 0 beside a NaN. Then all become NaN, or it would be singular."""
+    size = factors.shape[0]
+    with b.loop(0, size, carried=[b.constant(False, BOOL)]) as pivots:
+        pivots.carried = [pivots.carried[0] | factors[pivots.index, pivots.index].equals(0)]
+    with b.when(pivots.carried[0]), b.each_index(factors.shape) as at:
+        element = factors.T[at]
+        with b.when(element.differs(element)), b.loop(0, size) as pivots:
+            factors[pivots.index, pivots.index] = np.nan
 
 
 def _regular(plan: Planner, lu: _LU, matrix: Index) -> Expr:
