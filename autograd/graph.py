@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import inspect
 import itertools
 import operator
 from collections.abc import Sequence
@@ -49,7 +50,7 @@ class Op:
         if "__call__" in vars(cls):
             cls.__call__ = taped(cls.__call__)  # type: ignore[method-assign]
         if built_in is not None:
-            declared = [vars(base).get("__annotations__", {}) for base in reversed(cls.__mro__)]
+            declared = [inspect.get_annotations(base) for base in reversed(cls.__mro__)]
             names = [
                 name for some in declared for name in some if "ClassVar" not in str(some[name])
             ]

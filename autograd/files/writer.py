@@ -265,5 +265,6 @@ def _attributes(thing: Any) -> list[str]:
 def _has_only_fields(kind: Any) -> bool:
     """Whether a named tuple's class adds no method, property or constant to its fields."""
     added = vars(kind).keys() - vars(rules.named_tuple_class(kind.__name__, kind._fields)).keys()
+    added -= {"__annotate_func__"}  # where Python 3.14 keeps the types of the fields
     descriptive = all(name.startswith("__") and not callable(vars(kind)[name]) for name in added)
     return descriptive and kind.__bases__ == (tuple,)

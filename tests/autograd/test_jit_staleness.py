@@ -15,6 +15,7 @@ import sys
 import threading
 import tracemalloc
 import types
+import typing
 import weakref
 from types import SimpleNamespace
 
@@ -785,3 +786,9 @@ def test_a_list_that_overrides_addition_is_watched_like_any_other():
     assert scaled(1.0) == 2
     scales[0] = 3.0
     assert scaled(1.0) == 3
+
+
+def test_a_function_may_name_a_type_variable():
+    """From Python 3.12 on, it has room for attributes but no `__dict__`."""
+    T = typing.TypeVar("T")
+    assert_array_equal(ag.jit(lambda x: typing.cast(T, 2 * x))(X), 2 * X)

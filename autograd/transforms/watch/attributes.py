@@ -158,7 +158,9 @@ class Attributes:
         kind = holder if is_class else type(holder)
         if not (self._is_users(module_of(kind)) if is_class else kind.__dictoffset__):
             return
-        stored = vars(holder) if is_class else object.__getattribute__(holder, "__dict__")
+        stored = vars(holder) if is_class else own_dict(holder)
+        if stored is None:  # some types written in C, such as `TypeVar`, do not show theirs
+            return
         name, now = self.conditions.name, self.conditions.name(stored)
         if self.reads.any_attribute or has_library_base(kind):
             for key in () if is_class else [key for key in stored if key not in done]:
