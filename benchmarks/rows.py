@@ -35,6 +35,9 @@ TRAINING_TARGETS = {  # (fit, per call)
 JIT_TARGETS = {
     "rosenbrock100": 4,
     "rosenbrock": 1.2,
+    "powers": 1.2,
+    "rows": 1.2,
+    "product": 1.2,
     "mixture": 2,
     "hessian": 2,
     "pinn": 2,

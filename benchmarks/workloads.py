@@ -200,9 +200,32 @@ def pendulum(library, start, steps=200):
     return angle**2 + speed**2
 
 
+def powers(library, x):
+    return library.np.sum(x**1.37)
+
+
+def short_rows(library, points, shift):
+    return library.np.sum(library.np.tanh(points + shift) ** 2)
+
+
+def short_rows_arrays(rng, rows):
+    return [rng.normal(size=(rows, 3)), rng.normal(size=3)]
+
+
+def product(library, left, right):
+    return library.np.sum((left @ right) ** 2)
+
+
+def two_matrices(rng, size):
+    return [rng.normal(0, size**-0.5, (size, size)) for _ in range(2)]
+
+
 DERIVATIVES = {
     "rosenbrock100": Derivative("Rosenbrock, n = 100", rosenbrock, start_point, 100),
     "rosenbrock": Derivative("Rosenbrock, n = 1,000,000", rosenbrock, start_point, 1_000_000),
+    "powers": Derivative("x ** 1.37, n = 1,000,000", powers, start_point, 1_000_000),
+    "rows": Derivative("tanh over 300,000 rows of 3", short_rows, short_rows_arrays, 300_000),
+    "product": Derivative("a matrix product of size 1,000", product, two_matrices, 1000),
     "mixture": Derivative("2,000 points, 20 centres, 16 dimensions", mixture, mixture_arrays, 2000),
     "hessian": Derivative("logistic loss, 1,000 x 50", logistic, logistic_arrays, 1000, "hessian"),
     "pinn": Derivative("u'' of 1-32-32-32-1 tanh, 256 points, float32", pinn, pinn_arrays, 256),

@@ -11,6 +11,7 @@ import numpy as np
 import autograd as ag
 from nn.data import inputs, labels, nested, tables
 from nn.data.cells import columns_of, is_frame
+from nn.data.finite import is_vast_and_finite
 from nn.data.mapped import Converted, Rows, as_rows, blocks, chosen_rows, is_mapped
 from nn.layers.module import Module
 
@@ -167,7 +168,8 @@ def finite_rows(value: Any, dtype: Any, what: str) -> Rows:
     array = as_rows(value, what)
     if not array.shape or not len(array):
         raise ValueError(f"{what} has no rows: its shape is {array.shape}")
-    for start, block in blocks(array) if array.dtype.kind == "f" else ():
+    is_sure = array.dtype.kind != "f" or (array.dtype == dtype and is_vast_and_finite(array))
+    for start, block in () if is_sure else blocks(array):
         with np.errstate(over="ignore"):
             finite = np.isfinite(block.astype(dtype, copy=False))
         if not finite.all():

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 import autograd as ag
+from nn.data.finite import is_finite
 from nn.data.mapped import Rows, staged
 from nn.data.rows import Batches, Data
 from nn.training import signals
-from nn.training.undo import Undo, by_rows, is_finite
+from nn.training.undo import Undo, by_rows
 
 #: How long a stretch of steps should take: the wait for the progress bar, and the most work that
 #: an interruption can undo.

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import autograd as ag
+from nn.data.finite import are_finite, is_finite
 
 #: A variable with fewer entries is quicker to copy whole than to follow row by row.
 _LARGE = 2**16
@@ -22,8 +23,7 @@ class _OnThreads:
     def __init__(self, variables: list[ag.Variable]) -> None:
         self.copies = {ag.variable(x.storage, trainable=False): x for x in variables}
         self.copy = ag.function([], [], self.copies)
-        # 0 times an infinity is NaN.
-        self.is_finite = ag.function([], sum(ag.sum(x * 0) for x in variables) == 0)
+        self.is_finite = ag.function([], are_finite(variables))
 
 
 class Undo:
@@ -83,10 +83,6 @@ def _rows_of(array: ag.Array, rows: Any) -> ag.Array:
     # `take` is the faster, but would first copy an array whose rows are padded.
     quick = rows is not ... and array.flags.c_contiguous
     return np.asarray(array.take(rows, axis=0) if quick else array[rows])
-
-
-def is_finite(array: ag.Array) -> bool:
-    return bool(np.count_nonzero(np.isfinite(array)) == array.size)  # `all` is slow to start
 
 
 def by_rows(updates: dict[ag.Variable, ag.Node]) -> tuple[Any, dict[ag.Variable, list[ag.Node]]]:

@@ -53,3 +53,13 @@ def test_threads_find_one_infinity_among_many_weights(monkeypatch):
     assert kept.is_finite()
     weight.storage[299, 7] = np.inf
     assert not kept.is_finite()
+
+
+@pytest.mark.parametrize("row", [0, 2500, 4099])
+def test_a_gap_anywhere_in_vast_data_is_named(row):
+    x, y = np.zeros((4100, 4100), "float32"), np.zeros((4100, 1), "float32")
+    trainer = nn.Trainer(nn.MLP([4100, 1]))
+    trainer.fit(x, y, steps=1, progress=False)
+    x[row, 7] = np.inf
+    with pytest.raises(ValueError, match=f"x holds inf in row {row}, column 7"):
+        trainer.fit(x, y, steps=1, progress=False)

@@ -20,6 +20,7 @@ from autograd.compiler.target import Target
 from autograd.core.arrays import FLOAT32, FLOAT64
 
 LONG_BODY = 16  # from this cost on, a loop's body is not emitted a second time for its tail
+TILE_VECTORS = 4  # blocks are a multiple of this wide, or their tiles would be narrow
 STREAMED = 2**18  # elements; a matrix of so many is not in the cache
 ROWS_AHEAD = 4  # how early a write-back asks for the rows of such a matrix
 
@@ -107,7 +108,9 @@ def _product(top: Point, factors: Factors) -> None:
         top_row, end_row = (0, 1) if row is None else point.range(row)
         left_column, end_column = point.range(column)
         height = _equal_parts(b, end_row - top_row, BLOCK_ROWS, 1)
-        width = _equal_parts(b, end_column - left_column, widest, b.target.lanes(dtype))
+        width = _equal_parts(
+            b, end_column - left_column, widest, TILE_VECTORS * b.target.lanes(dtype)
+        )
         with (
             b.loop(top_row, end_row, height) as down,
             b.loop(left_column, end_column, width) as across,

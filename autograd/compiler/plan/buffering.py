@@ -202,7 +202,7 @@ class Buffering:
                     broadcast = _Shared.BY_BROADCAST in (before, asked)
                     sites[parent] = _Shared.BY_BROADCAST if broadcast else _Shared.BY_SEVERAL
 
-    def _requests(self, node: Node, site: _Site | None) -> Iterator[tuple[Node, _Site]]:
+    def _requests(self, node: Any, site: _Site | None) -> Iterator[tuple[Node, _Site]]:
         """Each input of `node`, with the site from which its elements are asked for."""
         passes_on = isinstance(site, _Shared) or node in self.elementwise
         own = site if site is not None and passes_on and node not in self.stored else id(node)
@@ -211,6 +211,8 @@ class Buffering:
         for position, parent in enumerate(node.inputs):
             if kind is Require and position > 0:
                 yield parent, -id(node)  # the check is a kernel of its own
+            elif kind in (CumSum, CumProd) and _count(node) < 4 * sizes(node)[node.op.axis]:
+                yield parent, _Shared.BY_BROADCAST  # its terms would be computed one at a time
             elif _is_repeated(parent, node, kind):
                 yield parent, _Shared.BY_BROADCAST
             else:

@@ -9,6 +9,8 @@ from autograd.compiler.ir.flat import Access, Flat, Integer, Vectors
 from autograd.compiler.ir.steps import SCATTERING, Mode
 from autograd.rewrite.simplify import LONG_SUM
 
+FEW_ROWS = 4
+
 
 def vectorise(kernel: Flat, extents: Sequence[int], vector_bytes: int) -> Vectors:
     """The cheapest choice, by a count of instructions."""
@@ -19,10 +21,14 @@ def vectorise(kernel: Flat, extents: Sequence[int], vector_bytes: int) -> Vector
     choices = [*[Vectors(axis, _lanes(kernel, axis, vector_bytes)) for axis in axes], Vectors()]
     best = min(choices, key=lambda choice: _instructions(kernel, extents, choice, vector_bytes))
     terms, lanes = math.prod(extents[kernel.parallel :]), best.lanes
-    if best.axis is not None and terms > 16 and kernel.cost < 24:
-        # Each addition waits for the one before, so a light reduction keeps several totals going.
+    if best.axis is not None:
         size, reduced = extents[best.axis], best.axis >= kernel.parallel
-        while lanes < 4 * best.lanes and size >= lanes * (8 if reduced else 2):
+        if size <= FEW_ROWS:  # of a size that is fed, too: whole vectors are slow to rearrange
+            lanes = min(lanes, FEW_ROWS)
+        # Each addition waits for the one before, so a light reduction keeps several totals going.
+        # They also share the cost of beginning a short one.
+        is_light = kernel.total >= 0 and kernel.cost < 24
+        while is_light and lanes < 4 * best.lanes and size >= lanes * (8 if reduced else 2):
             lanes *= 2
     if best.axis is not None and best.axis >= kernel.parallel:
         terms = terms // extents[best.axis] * math.ceil(extents[best.axis] / lanes) if terms else 0

@@ -13,7 +13,7 @@ from autograd.compiler.emit.builder import Builder
 from autograd.compiler.emit.matmul.pack import packed
 from autograd.compiler.emit.matmul.problem import WORDS, Problem, Routines
 from autograd.compiler.emit.values import Value
-from autograd.core.arrays import BOOL, INT64
+from autograd.core.arrays import BOOL, CACHE_LINE, INT64
 
 WORD = 64  # one bit for each of so many terms says whether it is nonzero
 NARROWEST = 4  # vectors; with fewer, each addition would wait for the one before
@@ -98,10 +98,12 @@ def _rows(
     with b.loop(0, p.rows) as row:
         word = b.load(b.at(b.at(p.scratch, WORDS), row.index, INT64), INT64) | forced
         places = r.result_row(b, p, row.index, vectors)
+        left_row = b.at(p.left, row.index * p.left_row, r.dtype)
+        for later in range(WORD, 2 * WORD, CACHE_LINE // r.dtype.itemsize):  # what is marked next
+            b.prefetch(b.at(left_row, later, r.dtype))
         with b.when(word.differs(0) | depth_done.equals(0)):
             with b.when(depth_done > 0, [b.constant(0, r.dtype, r.lanes)] * vectors) as start:
                 start.carried = [b.load(place, r.dtype, r.lanes) for place in places]
-            left_row = b.at(p.left, row.index * p.left_row, r.dtype)
             with b.when(word.differs(0), start.carried) as terms:
                 with b.repeat([word, *start.carried]) as turn:
                     bits, *totals = turn.carried
