@@ -91,6 +91,10 @@ class _Layout:
                 item = self._stage_of(
                     emit_host_call(processor, status, len(self.hosts_in_loops) - 1)
                 )
+            if how.at_once > 1:
+                step = -1 if how.reverse else 1
+                moves = [(self._argument(x.inner), step * x.stride) for x in how.moves]
+                item = item._replace(moves=moves)
             body.append(item)
         before, after = (emit_turn(processor, how, status, len(body), x) for x in (True, False))
         return [self._stage_of(before), *body, self._stage_of(after)]

@@ -13,15 +13,16 @@ import numpy as np
 
 from autograd.core.arrays import CACHE_LINE, FLOAT32, FLOAT64
 from autograd.core.provenance import on_behalf_of
-from autograd.core.shapes import exact, stretches
+from autograd.core.shapes import Fed, exact, stretches
 from autograd.core.structure import op_key
 from autograd.core.walks import ancestors_first
 from autograd.graph import Constant, Leaf, Node, Op
-from autograd.ops.arithmetic import Multiply, Power, sqrt
+from autograd.ops.arithmetic import Add, Multiply, Power, sqrt
 from autograd.ops.axes import Transpose
 from autograd.ops.cumulative import CumProd, Prod
 from autograd.ops.elementwise import Chain, Elementwise, Require, cast, where
-from autograd.ops.indexing import Gather, ScatterAdd
+from autograd.ops.indexing import WHOLE, Gather, ScatterAdd, Unslice, span_range
+from autograd.ops.joining import Concatenate
 from autograd.ops.products import MatMul
 from autograd.ops.reduce import Reduction, Sum
 from autograd.ops.shape import BroadcastTo, FedSize, Reshape
@@ -29,6 +30,7 @@ from autograd.ops.signs import scalar_value
 
 SMALL_PRODUCT = 512  # multiply-adds; below this, setting up register tiles costs more than it saves
 WIDE_PRODUCT = 4 * CACHE_LINE  # bytes; a product with shorter rows skips no zeros
+LARGE_SPLIT, FEW_PARTS = 1024, 8  # elements, and parts; the sweep has joined more parts already
 SMALL_POWER = 16  # whole powers up to this are multiplied out
 LONG_SUM = 256  # terms; above this, float32 totals are kept in float64
 
@@ -143,6 +145,35 @@ def product_in_order(node: Node) -> Node | None:
     return Gather()(CumProd(0)(lines), Constant(np.array(count - 1, np.int64)))
 
 
+def parts_side_by_side(node: Node) -> Node | None:
+    """The gradients of the parts of a split are joined. As a sum, each is computed everywhere."""
+    parts = _unsliced_terms(node) if math.prod(sizes(node)) >= LARGE_SPLIT else []
+    axes = {axis for x in parts for axis, span in enumerate(x.op.spans) if span != WHOLE}
+    if len(parts) < 3 or len(axes) != 1:
+        return None
+    (axis,), end = axes, 0
+    size = sizes(node)[axis]
+    parts.sort(key=lambda x: span_range(x.op.spans[axis], size).start)
+    for x in parts:
+        span = span_range(x.op.spans[axis], size)
+        if span.start != end or span.step != 1 or not span:
+            return None
+        end = span.stop
+    is_whole = end == size and not isinstance(size, Fed)
+    return Concatenate(axis)(*[x.inputs[0] for x in parts]) if is_whole else None
+
+
+def _unsliced_terms(total: Node) -> list[Any]:
+    """The terms of a short sum, if each is zeros with something written over a part."""
+    terms = [total]
+    for term in terms:
+        if type(term.op) is Add and len(terms) < 2 * FEW_PARTS:
+            terms += term.inputs
+        elif type(term.op) is not Unslice or exact(term.shape) != exact(total.shape):
+            return []
+    return [term for term in terms if type(term.op) is Unslice]
+
+
 def always_holds(node: Node) -> Node | None:
     return node.inputs[0] if scalar_value(node.inputs[1]) else None
 
@@ -210,6 +241,7 @@ Rule = Callable[[Node], Node | None]
 RULES: dict[type[Op], list[Rule]] = {
     Elementwise: [fold_scalars, broadcast_last],
     Chain: [plain_chain],
+    Add: [parts_side_by_side],
     Multiply: [times_one],
     Power: [small_power],
     Reshape: [one_view, reshaped_scalar],

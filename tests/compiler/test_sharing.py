@@ -13,6 +13,7 @@ from autograd.compiler import target
 from autograd.compiler.emit.fields import Records
 from autograd.compiler.emit.pace import note_step
 from autograd.compiler.ir.records import Pace
+from autograd.compiler.plan import stages
 from autograd.compiler.run import link, native
 
 
@@ -116,3 +117,64 @@ def test_a_job_follows_a_change_in_what_pays(simulate, starts_alone):
         return 200e-6 if alone else 120e-6 if step // 20_000 % 2 else 300e-6
 
     assert simulate(seconds, 80_000, starts_alone) < 0.03
+
+
+def gated_cell(weights, xs, reverse):
+    def step(state, x):
+        opened, kept, new = np.split(x + state @ weights, 3, axis=1)
+        state = ag.sigmoid(kept) * state + ag.sigmoid(opened) * np.tanh(new)
+        return state, state
+
+    return ag.sum(ag.scan(step, np.zeros((13, 48)), xs, reverse=reverse)[1] ** 2)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("nanoseconds_ahead", [30_000, 5_000_000])
+def test_threads_take_their_rows_through_many_turns(
+    reverse, nanoseconds_ahead, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("GRADTABLE_CACHE", str(tmp_path))
+    monkeypatch.setattr(stages, "NANOSECONDS_AHEAD", nanoseconds_ahead)
+    monkeypatch.setattr(link, "SMALL_JOB", 0)
+    rng = np.random.default_rng(0)
+    arrays = rng.normal(0, 0.1, (48, 144)), rng.normal(size=(23, 13, 144))
+    inputs = [ag.placeholder(array.shape) for array in arrays]
+    gradients = ag.gradients(gated_cell(*inputs, reverse), inputs)
+    f, results = ag.function(inputs, gradients), []
+    program = f._compiler().program(f._by_input([x.shape for x in arrays]))[0].program
+    assert sum(bool(stage.moves) for stage in program) == 2  # forwards and backwards
+    try:
+        for threads in 1, 2, 5:
+            ag.set_num_threads(threads)
+            results.append(f(*arrays))
+    finally:
+        ag.set_num_threads(None)
+    expected = ag.function(inputs, gradients, backend="numpy")(*arrays)
+    for wanted, first, *others in zip(expected, *results, strict=True):
+        assert_allclose(first, wanted, rtol=0, atol=1e-12 * np.abs(wanted).max())
+        assert_array_equal(others, [first, first])
+
+
+@pytest.mark.parametrize("shift", [0, 1])
+def test_rows_that_read_their_neighbours_wait_for_them(shift):
+    x, start = ag.placeholder((64, 200)), np.random.default_rng(0).random((64, 200))
+    last = ag.fori_loop(0, 50, lambda _, u: np.sin(u + np.roll(u, shift, axis=0)), x)
+    assert_allclose(ag.function([x], last)(start), ag.evaluate(last, {x: start}), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("spans", "joined"),
+    [
+        ([(40, 90), (0, 40), (90, 120)], True),
+        ([(0, 40), (30, 90), (90, 120)], False),
+        ([(0, 40), (40, 80), (90, 120)], False),
+        ([(0, 40), (40, 90), (90, 120), (0, 40)], False),
+    ],
+)
+def test_gradients_of_parts_are_joined_only_if_they_fill_the_array(spans, joined):
+    x, array = ag.placeholder((20, 120)), np.random.default_rng(0).random((20, 120))
+    gradient = ag.gradients(sum(ag.sum(np.sin(x[:, a:b])) for a, b in spans), x)
+    f = ag.function([x], gradient)
+    names = {node.op.name for step in f.plan(array) for node in step.nodes}
+    assert ("Unslice" not in names) == joined
+    assert_allclose(f(array), ag.evaluate(gradient, {x: array}), atol=1e-15)

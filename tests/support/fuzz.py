@@ -33,18 +33,21 @@ SETTINGS = ("host", "guard pages", "x86-64", "host", "haswell")
 PLANNED_CORES = (2, 16)
 #: Limits so low that small graphs get threads, blocks and all else that large ones do.
 LOW_LIMITS = {
-    "plan.stages.NANOSECONDS_PER_THREAD": 1,
-    "plan.stages.SHARED_PROGRAM": 0,
-    "plan.pieces.SHORTEST": 8,
-    "plan.pieces.LENGTH": 8,
-    "plan.pieces.WORTHWHILE": 8,
-    "plan.pieces.LARGE_WEIGHTS": 64,
-    "plan.stages.BLOCK_BYTES": 64,
-    "plan.stages.PRODUCT_ROWS": 4,
-    "plan.sharing.LARGE_MATRIX": 512,
-    "plan.buffering.INLINED_NODES": 8,
-    "plan.fuse.MANY_WRITERS": 1,
-    "ir.steps.PATIENCE": 2,
+    "compiler.plan.stages.NANOSECONDS_PER_THREAD": 1,
+    "compiler.plan.stages.SHARED_PROGRAM": 0,
+    "compiler.plan.pieces.SHORTEST": 8,
+    "compiler.plan.pieces.LENGTH": 8,
+    "compiler.plan.pieces.WORTHWHILE": 8,
+    "compiler.plan.pieces.LARGE_WEIGHTS": 64,
+    "compiler.plan.stages.BLOCK_BYTES": 64,
+    "compiler.plan.stages.PRODUCT_ROWS": 4,
+    "compiler.plan.sharing.LARGE_MATRIX": 512,
+    "compiler.plan.buffering.INLINED_NODES": 8,
+    "compiler.plan.fuse.MANY_WRITERS": 1,
+    "compiler.ir.steps.PATIENCE": 2,
+    "compiler.plan.pieces.VAST": 256,
+    "compiler.plan.stages.NANOSECONDS_AHEAD": 100,
+    "rewrite.simplify.LARGE_SPLIT": 1,
 }
 
 
@@ -71,7 +74,7 @@ def check(seed, counts, pytorch=True):
             own_cache = stack.enter_context(tempfile.TemporaryDirectory())  # for these limits alone
             stack.enter_context(mock.patch.dict(os.environ, GRADTABLE_CACHE=own_cache))
             for name, limit in LOW_LIMITS.items():
-                module, constant = f"autograd.compiler.{name}".rsplit(".", 1)
+                module, constant = f"autograd.{name}".rsplit(".", 1)
                 if graph.rng.random() < 0.7:
                     stack.enter_context(
                         mock.patch.object(importlib.import_module(module), constant, limit)

@@ -20,6 +20,7 @@ from autograd.compiler.ir.records import (
     CallField,
     Job,
     Mailbox,
+    MoveField,
     Pool,
     StageField,
     Status,
@@ -121,9 +122,26 @@ def _share(target: Target) -> Code:
     """share(job, stage, number, count, thread): one of `count` shares, in `thread`'s memory."""
     b = Records(target, 5)
     job, stage, number, count, thread = b.arguments
-    table = b.get(job, Job.TABLE)
-    scratch = b.get(job, Job.SCRATCH) + thread * b.get(job, Job.SCRATCH_PITCH)
+    table, pitch = b.get(job, Job.TABLE), b.get(job, Job.SCRATCH_PITCH)
+    scratch = b.get(job, Job.SCRATCH) + thread * pitch
+    is_a_body = b.get(stage, StageField.MOVES) < b.get(stage, StageField.MOVES_END)
+    with b.when(is_a_body, [table, b.integer(1)]) as on_its_own:
+        own = b.get(job, Job.OWN_TABLE) + thread * pitch
+        with b.loop(0, b.get(job, Job.TABLE_BYTES), 8) as entry:
+            b.set(own + entry.index, 0, b.get(table + entry.index, 0))
+        on_its_own.carried = [own, b.get(b.get(job, Job.STATUS), Status.TURNS)]
+    table, turns = on_its_own.carried
+    with b.loop(0, turns):
+        _strands(b, stage, number, count, table, scratch)
+        with b.each(stage, StageField.MOVES, MoveField) as move:
+            place = table + 8 * b.get(move, MoveField.PLACE)
+            b.set(place, 0, b.get(place, 0) + b.get(move, MoveField.BYTES))
+    return b.finish()
 
+
+def _strands(
+    b: Records, stage: Value, number: Value, count: Value, table: Value, scratch: Value
+) -> None:
     def calls(strand: Value, first: Value, last: Value) -> None:
         with b.each(strand, StrandField.CALLS, CallField) as call:
             scale, extent = b.get(call, CallField.SCALE), b.get(call, CallField.EXTENT)
@@ -146,7 +164,6 @@ def _share(target: Target) -> Code:
                 first, last = b.intrinsic("smax", first, 0), b.smaller(last, units)
                 with b.when(first < last):
                     calls(strand, first, last)
-    return b.finish()
 
 
 def _together(target: Target) -> Code:

@@ -56,6 +56,7 @@ class Turns:
     nanoseconds: float  # of one turn, roughly
     tapes: list[Buffer]
     moves: list[Move] = field(default_factory=list)
+    at_once: int = 1  # turns that threads make without meeting
 
 
 class LoopStep(Alone):

@@ -3,6 +3,7 @@
 Records of one kind lie in a row, so a list of them is a pair of addresses: its start and its end.
 """
 
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -26,22 +27,28 @@ class StrandRecord(NamedTuple):
 class StageRecord(NamedTuple):
     strands: list[StrandRecord]
     threads: int
+    #: If it is a loop's whole body, a thread may make several turns on its own. After each, these
+    #: places move on by so many bytes.
+    moves: Sequence[tuple[int, int]] = ()
 
 
 # A blueprint holds the three above. Once it is linked, their fields lie in memory like this.
 CallField = IntEnum("CallField", "KERNEL ARGUMENTS SCALE EXTENT", start=0)
 StrandField = IntEnum("StrandField", "CALLS END UNITS BLOCKS PLACE ALIKE", start=0)
-StageField = IntEnum("StageField", "STRANDS END THREADS", start=0)
+StageField = IntEnum("StageField", "STRANDS END THREADS MOVES MOVES_END", start=0)
+MoveField = IntEnum("MoveField", "PLACE BYTES", start=0)
 
 Slot = IntEnum("Slot", "DTYPE AXES SHAPE STRIDE", start=0)
 Slot.__doc__ = "What an input or output array must be. Its address grows by STRIDE each step."
 
 Job = IntEnum(
     "Job",
-    "STAGES END STEPS DONE SLOTS SLOTS_END TABLE STATUS SCRATCH SCRATCH_PITCH THREADS POOL PACE",
+    "STAGES END STEPS DONE SLOTS SLOTS_END TABLE TABLE_BYTES STATUS SCRATCH OWN_TABLE "
+    "SCRATCH_PITCH THREADS POOL PACE",
     start=0,
 )
-Job.__doc__ = "Stages to run STEPS times, adding to DONE. Each of THREADS has its own SCRATCH."
+Job.__doc__ = """Stages to run STEPS times, adding to DONE. Each of THREADS has its own SCRATCH, and
+room for its OWN_TABLE."""
 
 Pace = IntEnum(
     "Pace", "ALONE TIME OTHER_TIME ON_TRIAL WARM STEPS NANOSECONDS PATIENCE WAIT", start=0
@@ -51,9 +58,12 @@ Pace.__doc__ = "Whether a job runs ALONE, and the measurements behind that (see 
 Pool = IntEnum("Pool", "THREADS CLOCK CLOCK_ID TICKS_PER_SECOND YIELD NAP TAKEN", start=0)
 Pool.__doc__ = "The worker threads. Worker w's Mailbox lies w * MAILBOX_PITCH fields further on."
 
-Status = IntEnum("Status", "FAILED JUMP BUSY POLL CALL_HOST RESERVE POOL POLLED HOST", start=0)
+Status = IntEnum(
+    "Status", "FAILED JUMP TURNS BUSY POLL CALL_HOST RESERVE POOL POLLED HOST", start=0
+)
 Status.__doc__ = """Whether a program has FAILED, and how many stages to JUMP after this one.
-The rest serves loops, which call POLL, CALL_HOST and RESERVE (see emit/services.py)."""
+The rest serves loops: how many TURNS a stage with moves makes, and what they call (see
+emit/services.py)."""
 
 Tape = IntEnum("Tape", "ADDRESS BYTES", start=0)
 

@@ -29,12 +29,16 @@ def emit_turn(target: Target, loop: Turns, status: Buffer, stages: int, is_first
             ok &= b.reserve(tape, limit)
     else:
         period = max(1, int(NANOSECONDS_BETWEEN_POLLS / (loop.nanoseconds + 20)))
+        period = period if loop.at_once == 1 else 1
         ok = b.poll(turn, b.argument((1 << period.bit_length() - 1) - 1), ok)
     goes_on = turn < limit
     if loop.condition is not None:
         goes_on &= b.load(b.address(loop.condition), BOOL)
 
-    b.store(counter, turn + 1)
+    turns = b.integer(1) if loop.at_once == 1 else b.smaller(limit - turn, b.argument(loop.at_once))
+    b.store(counter, turn + turns)
+    if loop.at_once > 1:
+        b.store(b.status(Status.TURNS), turns)
     position = limit - 1 - turn if loop.reverse else turn
     for inner, outer, stride in loop.moves:
         if stride or is_first:

@@ -44,18 +44,18 @@ class Section:
     """The steps for a lowered graph: that of a whole call, or that of a turn of a large loop.
 
     `inputs` gives the strides of its placeholders, and `strides` those of its `outputs`. A check
-    that fails sets `status`. Only a whole call `is_atomic`.
+    that fails sets `status`. A body is sure to make so many `turns`; a whole call has 0.
     """
 
     def __init__(
         self,
         tools: Tools,
         status: Buffer,
-        is_atomic: bool,
         outputs: Sequence[Node],
         updates: Mapping[Node, Node],
         inputs: Mapping[Node, tuple[int, ...]],
         strides: Sequence[tuple[int, ...]],
+        turns: int = 0,
     ) -> None:
         results = [_result(value) for value in [*outputs, *updates.values()]]
         order, target = topological_order(results), tools.target
@@ -74,15 +74,15 @@ class Section:
         translator.buffers.update({buffer.node: buffer for buffer in next_values})
 
         steps = (step for node in order for step in self._steps(translator, node))
-        ordered = commit(fuse(steps, target.vector_bytes), next_values, translator.copy, is_atomic)
-        self.program = schedule(ordered, target.vector_bytes, target.cores, is_a_turn=not is_atomic)
+        ordered = commit(fuse(steps, target.vector_bytes), next_values, translator.copy, not turns)
+        self.program = schedule(ordered, target.vector_bytes, target.cores, turns)
         self.memory = Memory(self.program)
 
     def _steps(self, translator: Translator, node: Node) -> Iterable[Step]:
         if not control_of(node):
             return translator.steps(node)
         results = translator.buffering.together[node]
-        plan_body = functools.partial(Section, self._tools, self.status, False)
+        plan_body = functools.partial(Section, self._tools, self.status)
         is_first = node is results[0]
         return loop_steps(translator, results, self._tools.emit_loop, plan_body) if is_first else ()
 
@@ -130,7 +130,6 @@ class Plan(Section):
         super().__init__(
             tools,
             status=Buffer(Constant(np.zeros((), INT64)), (), Role.GIVEN),
-            is_atomic=True,
             outputs=values[: len(outputs)],
             updates=dict(zip(updates, values[len(outputs) :], strict=True)),
             inputs={x: strides_for(sizes(x)) for x in inputs},

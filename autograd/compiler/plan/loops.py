@@ -29,8 +29,11 @@ from autograd.rewrite.simplify import sizes
 
 #: Gives the function for a loop, its operands, its results and the status, if the body is small.
 EmitLoop = Callable[[Repetition, Sequence[LoopOperand], Sequence[Buffer], Buffer], Emitted | None]
-#: Plans a body: its outputs, its states' next values, and the strides of its inputs and outputs.
-PlanBody = Callable[[Sequence[Node], Mapping[Node, Node], Mapping[Node, Any], Sequence[Any]], Any]
+#: Plans a body: its outputs, its states' next values, the strides of its inputs and outputs, and
+#: how many turns are sure to be made.
+PlanBody = Callable[
+    [Sequence[Node], Mapping[Node, Node], Mapping[Node, Any], Sequence[Any], int], Any
+]
 
 
 def stays_in_memory(state: Node, following: Node) -> bool:
@@ -98,9 +101,12 @@ def _turns(
     sliced = range(op.states, op.states + op.sliced)
     layouts = {x: given[1 + n].strides[n in sliced :] for n, x in enumerate(inputs)}
     following = dict(zip(inputs[: op.states], outputs, strict=False))
-    body = plan_body(outputs[op.states :], following, layouts, [x.strides[1:] for x in stacks])
-
     limit, like = given[0], results[0].node
+    # Threads can run ahead of each other only if no turn decides whether another follows.
+    ahead = 1 if op.kind == "while" or isinstance(limit, Buffer) else int(limit.number.value)
+    strides = [x.strides[1:] for x in stacks]
+    body = plan_body(outputs[op.states :], following, layouts, strides, max(ahead, 1))
+
     turns = Turns(
         body,
         workspace=new_buffer(like, [body.memory.shared_bytes], np.uint8),
@@ -110,6 +116,7 @@ def _turns(
         condition=results[0] if op.kind == "while" else None,
         nanoseconds=body.nanoseconds,
         tapes=[stack for stack in stacks if stack.role is Role.TAPE],
+        at_once=getattr(body.program[0], "turns", 1) if body.program else 1,
     )
     pairs = zip([*body.inputs, *body.outputs], [*given[1:], *stacks], strict=True)
     for place, (inner, outer) in enumerate(pairs):

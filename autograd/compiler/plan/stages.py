@@ -21,6 +21,8 @@ from autograd.core.walks import ancestors_first
 
 SHARED_PROGRAM = 8000  # nanoseconds; less work than this does not repay waking a core
 NANOSECONDS_PER_THREAD = 2000  # nor, in one stage, meeting at its end and moving data
+NANOSECONDS_AHEAD = 5_000_000  # of a loop's turns without a barrier; then Ctrl-C is looked for
+MOST_GAIN_AHEAD = 4  # a share of such a turn may be so many times smaller
 BLOCK_BYTES = 2**17  # what one block of a strand should touch
 PRODUCT_ROWS = 256  # a block of fewer rows would stream a product's weights too often
 
@@ -48,19 +50,18 @@ class Strand:
 class Stage:
     strands: list[Strand]
     threads: int  # the most that are worth using
+    turns: int = 1  # of a loop whose whole body it is, that a thread makes without meeting another
 
     @property
     def kernels(self) -> list[Native]:
         return [kernel for strand in self.strands for kernel in strand.kernels]
 
 
-def schedule(
-    steps: list[Step], vector_bytes: int, cores: int, is_a_turn: bool
-) -> list[Stage | Alone]:
-    """From one turn of a loop to the next, the workers stay awake."""
+def schedule(steps: list[Step], vector_bytes: int, cores: int, turns: int) -> list[Stage | Alone]:
+    """`turns` is 0 unless the steps are a loop's body. Between its turns, workers stay awake."""
     kernels = [step for step in steps if isinstance(step, Native)]
     time = {kernel: kernel.nanoseconds(vector_bytes) for kernel in kernels}
-    small = sum(time.values()) < (0 if is_a_turn else SHARED_PROGRAM)
+    small = sum(time.values()) < (0 if turns else SHARED_PROGRAM)
     sharing = Sharing([] if small else kernels, cores)
     users: dict[Buffer, set[Step]] = defaultdict(set)
     for step in steps:
@@ -68,18 +69,24 @@ def schedule(
             users[buffer.home].add(step)
 
     program: list[Stage | Alone] = []
-    for group in _groups(steps, sharing):
+    groups = [*_groups(steps, sharing)]
+    # If a body is one stage, each thread's rows depend only on its own rows of the turn before.
+    runs_ahead = len(groups) == 1 and turns > 1
+    for group in groups:
         if isinstance(group, Alone):
             program.append(group)
             continue
         shared = sum(time[kernel] for kernel in group if sharing.rows(kernel) > 1)
+        at_once = min(turns, int(NANOSECONDS_AHEAD // (shared + 1))) if runs_ahead else 1
         threads = int(shared // NANOSECONDS_PER_THREAD)
+        if at_once > 1:
+            threads = int(shared * min(at_once, MOST_GAIN_AHEAD) // NANOSECONDS_PER_THREAD)
         if threads < 2:
             program.append(Stage([Strand(group, 1)], 1))
         else:
             strands = [_strand(kernels, sharing, users) for kernels in _connected(group)]
             _join_like_strands(strands)
-            program.append(Stage(strands, threads))
+            program.append(Stage(strands, threads, max(at_once, 1)))
     return program
 
 

@@ -16,7 +16,7 @@ from autograd.compiler.ir.records import CallRecord, Slot, StageRecord, Status, 
 from autograd.compiler.run.cpython import dtype_code
 from autograd.compiler.run.libraries import Loaded
 from autograd.compiler.run.threads import driver
-from autograd.core.arrays import Array, aligned_bytes
+from autograd.core.arrays import CACHE_LINE, Array, aligned_bytes
 from autograd.graph import Node
 from autograd.runtime.backend import graph_bytes
 from autograd.runtime.interpreter import stored
@@ -57,7 +57,10 @@ class Linked:
         threaded = any(type(item) is StageRecord and item.threads > 1 for item in blueprint.program)
         threads = max(available_cores(), get_num_threads()) if threaded else 1
         # A thread's local buffers lie just before its scratch address, a product's blocks after.
-        pitch = blueprint.local_bytes + blueprint.scratch_bytes
+        # Then comes its copy of the table.
+        table_bytes = 8 * len(blueprint.places)
+        own_table = -(-table_bytes // CACHE_LINE) * CACHE_LINE * threaded
+        pitch = blueprint.local_bytes + blueprint.scratch_bytes + own_table
         try:
             self._arena = aligned_bytes(blueprint.shared_bytes + threads * pitch)
         except ValueError as error:  # NumPy's word for a size that no memory has
@@ -71,12 +74,14 @@ class Linked:
         self.arrays = [*map(self.array, blueprint.places[ends:])]
         table = self._list([0] * ends + [array.ctypes.data for array in self.arrays])[0]
         self._table = self._lists[-1]
-        before_scratch = blueprint.shared_bytes + blueprint.local_bytes
+        scratch = self._arena.ctypes.data + blueprint.shared_bytes + blueprint.local_bytes
         common = {
             records.Job.STEPS: 1,
             records.Job.TABLE: table,
+            records.Job.TABLE_BYTES: table_bytes,
             records.Job.STATUS: self.status.ctypes.data,
-            records.Job.SCRATCH: self._arena.ctypes.data + before_scratch,
+            records.Job.SCRATCH: scratch,
+            records.Job.OWN_TABLE: scratch + blueprint.scratch_bytes,
             records.Job.SCRATCH_PITCH: pitch,
             records.Job.THREADS: threads,
         }
@@ -120,7 +125,8 @@ class Linked:
         return [dtype_code(place.dtype), len(place.shape), self._list(place.shape)[0], 0]
 
     def _stage(self, stage: StageRecord) -> list[int]:
-        return [*self._list([*map(self._strand, stage.strands)]), stage.threads]
+        moves = self._list(stage.moves) if stage.moves else (0, 0)
+        return [*self._list([*map(self._strand, stage.strands)]), stage.threads, *moves]
 
     def _strand(self, strand: StrandRecord) -> list[int]:
         return [*self._list([*map(self._call, strand.calls)]), *strand[1:]]
