@@ -26,6 +26,8 @@ from autograd.core.shapes import Fed
 from autograd.graph import Constant, Node
 from autograd.runtime.interpreter import stored
 
+MANY_TURNS = 10_000  # a guess, for a loop whose length is a value
+
 
 def build(plan: Plan, leaves: Sequence[Node]) -> tuple[Blueprint, list[Loaded]]:
     """The blueprint, and the code for each of its kernels."""
@@ -95,7 +97,8 @@ class _Layout:
                 step = -1 if how.reverse else 1
                 moves = [(self._argument(x.inner), step * x.stride) for x in how.moves]
                 item = item._replace(moves=moves)
-            body.append(item)
+            turns = how.limit if isinstance(how.limit, int) else MANY_TURNS
+            body.append(item._replace(repeats=item.repeats * turns))
         before, after = (emit_turn(processor, how, status, len(body), x) for x in (True, False))
         return [self._stage_of(before), *body, self._stage_of(after)]
 

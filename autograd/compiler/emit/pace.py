@@ -16,7 +16,7 @@ from autograd.compiler.ir.records import Pace
 WINDOW = 1_000_000  # nanoseconds; steps are timed in windows at least so long
 SOON, RARITY = 8, 64  # windows between trials: the fewest, and the most if the two ways are close
 # Steps shorter than this may lose by threads, in a fit that lasts under a hundred windows. So they
-# have their first trial soon.
+# have their first trial soon, as has any job that starts alone.
 SHORT_STEP = 250_000
 LONG_STEP = 4 * WINDOW  # beside so long a step, moving the data to other caches takes no time
 
@@ -42,7 +42,8 @@ def _go_on(b: Records, pace: Value, latest: Value) -> None:
     """Follow the time of the present way, and begin a trial if one is due."""
     with b.when(b.get(pace, Pace.TIME).equals(0)):
         b.set(pace, Pace.TIME, latest)
-        _wait(b, pace, (latest < SHORT_STEP).select(b.integer(SOON), RARITY))
+        is_doubtful = (latest < SHORT_STEP) | b.get(pace, Pace.ALONE).equals(1)
+        _wait(b, pace, is_doubtful.select(b.integer(SOON), RARITY))
     before, other = b.get(pace, Pace.TIME), b.get(pace, Pace.OTHER_TIME)
     time = (7 * before + b.smaller(latest, 2 * before)) / 8  # one long stall says little
     patience = b.get(pace, Pace.PATIENCE) - 1
