@@ -12,6 +12,7 @@ import statistics
 import tempfile
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -30,7 +31,7 @@ from benchmarks.workloads import NETWORKS
 CORES = (2, 4, 8, 16)
 TARGETS = {"deep": 3, "mnist": 4, "wide": 7}  # for the model of 8 cores
 TRIALS_TARGET = 0.02
-ROUNDS, SECONDS = 7, 0.04  # all figures of a row take turns, each for so long
+ROUNDS, SECONDS = 5, 0.08  # all figures of a row take turns, each for so long
 
 
 class Probe:
@@ -45,34 +46,41 @@ class Probe:
         self.stages = range(*self.job.record[[Job.STAGES, Job.END]], 8 * len(StageField))
         self._share = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)(driver().entries["share"])
 
-    def measured(self, threads):
-        """Seconds for a step on so many threads, with no trials."""
+    def measured(self, threads, repeats=1):
+        """Seconds for a step on so many threads, with no trials. `repeats` share one call."""
         ag.set_num_threads(threads)
+        call = self.function if repeats == 1 else partial(self.function.scan, steps=repeats)
 
         def step():
             self.job.pace[Pace.ALONE], self.job.pace[Pace.PATIENCE] = 0, 2**40
             self.job.pace[Pace.OTHER_TIME] = 0
-            return timed(self.function, *next(self.batches))
+            return timed(call, *next(self.batches)) / repeats
 
         return statistics.median(for_a_turn(step))
 
     def modelled(self, barrier):
         """Each stage takes as long as its longest share, and a barrier for each worker."""
         ag.set_num_threads(1)
-        runs = for_a_turn(self._times_of_shares)
+        runs = for_a_turn(self._mean_times_of_shares)
         stages = [np.median(shares, axis=0) for shares in zip(*runs, strict=True)]
         return sum(max(shares) + (len(shares) - 1) * barrier for shares in stages)
 
-    def _times_of_shares(self):
+    def _mean_times_of_shares(self):
+        """Each share goes first once, since the first one fetches what all of them read."""
+        runs = [self._times_of_shares(first) for first in range(self.cores)]
+        return [np.mean(shares, axis=0) for shares in zip(*runs, strict=True)]
+
+    def _times_of_shares(self, first):
         self.function(*next(self.batches))  # which tells the job where the batch lies
-        job, times = self.job.record.ctypes.data, []
+        job, stages = self.job.record.ctypes.data, []
         nothing = np.zeros(len(StageField), np.int64)
         call = min(timed(self._share, job, nothing.ctypes.data, 0, 1, 0) for _ in range(3))
         for stage in self.stages:
             worth = ctypes.c_int64.from_address(stage + 8 * StageField.THREADS).value
-            count = min(self.cores, worth)
-            times.append([timed(self._share, job, stage, n, count, 0) - call for n in range(count)])
-        return times
+            stages.append(times := [0] * min(self.cores, worth))
+            for number in np.roll(range(len(times)), -first).tolist():
+                times[number] = timed(self._share, job, stage, number, len(times), 0) - call
+        return stages
 
 
 def timed(function, *arguments):
@@ -82,11 +90,11 @@ def timed(function, *arguments):
 
 
 def for_a_turn(sample):
-    """Samples, less the first, which meets cold caches."""
+    """Samples, less the first if there are several: it meets cold caches."""
     samples, end = [], time.perf_counter() + SECONDS
-    while len(samples) < 3 or time.perf_counter() < end:
+    while time.perf_counter() < end:
         samples.append(sample())
-    return samples[1:]
+    return samples[1:] or samples
 
 
 def training(network, cores):
@@ -105,7 +113,7 @@ def scaling(network):
     probes, meeting = {cores: training(network, cores) for cores in CORES}, barrier_probe()
     rounds = []
     for _ in range(ROUNDS):
-        barrier = max(0, meeting.measured(2) - meeting.modelled(0))
+        barrier = max(0, meeting.measured(2, repeats=1000) - meeting.modelled(0))
         alone = probes[2].measured(1)
         found = {"alone": alone, "barrier": barrier}
         for cores, probe in probes.items():
