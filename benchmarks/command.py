@@ -11,6 +11,7 @@ from pathlib import Path
 
 from benchmarks import report
 from benchmarks.race import OURS, Lab
+from benchmarks.rows import measure_often
 
 LIMIT = 120  # seconds that an engine may take over one command
 
@@ -58,6 +59,7 @@ class Command:
         """Measure the rows that the user chooses. `table` takes those, and their results."""
         parser = self.parser()
         parser.add_argument("--only", nargs="+", default=["*"], help="rows, or patterns with *")
+        parser.add_argument("--runs", type=int, default=1, help="of each row; the median is kept")
         options, names = parser.parse_args(), [row.name for row in rows]
         if unknown := [pattern for pattern in options.only if not fnmatch.filter(names, pattern)]:
             parser.error(f"no row matches {unknown[0]}: {' '.join(names)}")
@@ -66,7 +68,7 @@ class Command:
         def measure(lab):
             results = {}
             for row in chosen:
-                results[row.name] = entries = row.measure(lab)
+                results[row.name] = entries = measure_often(row, lab, options.runs)
                 print(f"{row.name}: {row.about}\n{report.progress(row, entries)}", flush=True)
             return results
 

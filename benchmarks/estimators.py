@@ -88,7 +88,7 @@ def times(options):
         cells = [report.spread({"samples": column}, "s") for column in columns]
         medians = [statistics.median(column) for column in columns]
         for ours, theirs, target in [
-            (1, 0, int(task == "digits")),
+            (1, 0, 1.5 * (task == "digits")),
             (2, 0, 3),
             (4, 3, 3),
             (6, 5, 0),

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.race import OURS, PACKAGE
-from benchmarks.rows import FIT, PEAK_SIZE, STEP, SWEEP_TARGETS, Goal, median
+from benchmarks.rows import FIT, PEAK_SIZE, STEP, SWEEP_TARGETS, Goal, median, runs_of, value_of
 
 DOCS = PACKAGE.parent / "docs"
 
@@ -52,19 +52,15 @@ def cost(entry):
     return ", ".join(quantity(entry[key], unit) for key, unit in parts if key in entry)
 
 
-def value_of(goal, entries):
-    try:
-        return goal.value(entries)
-    except (KeyError, ValueError):
-        return None
-
-
 def verdict(goal, entries):
     value = value_of(goal, entries)
     if value is None:
         return "not measured"
     met = value <= goal.target if goal.at_most else value >= goal.target
     target = f"{'≤' if goal.at_most else '≥'} {quantity(goal.target, goal.unit)}"
+    if runs := runs_of(goal, entries):
+        scale = scaled(value, goal.unit)[0]
+        target = f"{number(min(runs) * scale)}-{number(max(runs) * scale)}; {target}"
     return f"{quantity(value, goal.unit)} ({target}{'' if met else ', **missed**'})"
 
 
@@ -143,8 +139,9 @@ def sweep_tables(rows, results):
             ratios.setdefault(goal.name, []).append(value_of(goal, results[row.name]))
     lines = []
     for name, target in SWEEP_TARGETS.items():
-        goal = Goal(name, summaries[name], target)  # one that was not measured spoils the summary
-        lines.append([name, *[verdict(goal, [] if None in x else x) for x in ratios.values()]])
+        # One that was not measured spoils the summary.
+        values = [None if None in x else summaries[name](x) for x in ratios.values()]
+        lines.append([name, *[verdict(Goal(name, lambda _, x=x: x, target), {}) for x in values]])
     return [table([f"{len(rows)} networks", *ratios], lines), goal_table(rows, results)]
 
 

@@ -84,6 +84,47 @@ class Row:
     needs_mnist: bool = False
 
 
+def value_of(goal, entries):
+    """None if it was not measured. Of several runs, the median."""
+    if values := runs_of(goal, entries):
+        return statistics.median(values)
+    try:
+        return goal.value(entries)
+    except (KeyError, ValueError):
+        return None
+
+
+def runs_of(goal, entries):
+    return next((x["runs"].get(goal.name) for x in entries.values() if "runs" in x), None)
+
+
+def measure_often(row, lab, runs):
+    """The entries of the middle one of several runs. The last of them has each run's goals.
+
+    An engine whose absence would change no goal takes part in the first run only.
+    """
+    first = row.measure(lab)
+    goals = [goal for goal in row.goals if value_of(goal, first) is not None]
+    if runs == 1 or not goals:
+        return first
+
+    def matters(engine):
+        without = {name: x for name, x in first.items() if name.split()[0] != engine}
+        return any(value_of(goal, without) != value_of(goal, first) for goal in goals)
+
+    lab.dismiss()
+    everyone, lab.engines = lab.engines, [OURS, *filter(matters, lab.engines)]
+    try:
+        found = [first, *[first | row.measure(lab) for _ in range(runs - 1)]]
+    finally:
+        lab.engines = everyone
+    if spoiled := [x for x in found if any(value_of(goal, x) is None for goal in goals)]:
+        return spoiled[0]
+    middle = sorted(found, key=goals[0].value)[len(found) // 2]
+    values, last = {goal.name: [*map(goal.value, found)] for goal in goals}, [*middle][-1]
+    return middle | {last: middle[last] | {"runs": values}}
+
+
 def median(entries, name):
     return statistics.median(entries[name]["samples"])
 

@@ -15,7 +15,7 @@ import nn
 from benchmarks import report
 from benchmarks.race import OURS, PACKAGE, Dropped, Lab
 from benchmarks.report import DOCS, machine
-from benchmarks.rows import all_rows
+from benchmarks.rows import all_rows, measure_often
 
 ENGINES = [OURS, "jax", "torch", "pytensor", "sklearn", "hips", "onnxruntime", "numpy"]
 
@@ -27,6 +27,7 @@ def parse():
     add("--engines", nargs="+", choices=ENGINES, default=ENGINES, help="a partial run is not saved")
     add("--peers", default=".venv-peers/bin/python", help="the interpreter that has the peers")
     add("--data", default=os.environ.get("GRADTABLE_MNIST"), help="a folder with MNIST's files")
+    add("--runs", type=int, default=1, help="of each row, in new processes; the median is kept")
     add("--rounds", type=int, default=5, help="turns that each contestant gets")
     add("--seconds", type=float, default=0.06, help="the length of a turn")
     add("--limit", type=float, default=40, help="seconds after which a compilation is cut off")
@@ -41,8 +42,8 @@ def parse():
         if not found:
             parser.error(f"no row matches {pattern!r}: {' '.join(r.name for r in options.rows)}")
         options.chosen += [row for row in found if row not in options.chosen]
-    if options.rounds < 1 or options.seconds <= 0:
-        parser.error("--rounds and --seconds must be positive")
+    if min(options.runs, options.rounds) < 1 or options.seconds <= 0:
+        parser.error("--runs, --rounds and --seconds must be positive")
     if options.chosen and options.engines != [OURS] and not Path(options.peers).exists():
         parser.error(f"{options.peers} does not exist: see docs/performance.md for the peers")
     if not options.data and any(row.needs_mnist for row in options.chosen):
@@ -69,7 +70,7 @@ def measure(options, lab, kept):
     for row in options.chosen:
         print(f"{row.name}: {row.about}", flush=True)
         try:
-            entries = row.measure(lab)
+            entries = measure_often(row, lab, options.runs)
         except Dropped as reason:
             entries = {"run": {"note": str(reason)}}
         if any(entry.get("note", "").startswith("failed") for entry in entries.values()):

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
 import autograd as ag
+from nn.data.inputs import TableReader, readers_in
 from nn.data.rows import Data
 from nn.layers.basic import Dropout
 from nn.layers.module import Module
@@ -47,6 +48,7 @@ class Compiled:
         self.variables: dict[ag.Variable, bool] = {}
         self._snapshot: ag.Snapshot | None = None
         self._settled = False
+        self._readers: list[TableReader] | None = None
         self._values = ag.Snapshot()  # only of the variables whose values the builds have read
 
     def watch(self) -> ag.Snapshot:
@@ -76,6 +78,12 @@ class Compiled:
             if self._snapshot is None or not self._snapshot.holds():
                 self._snapshot = self.watch()
             self._settled = True
+
+    def readers(self) -> list[TableReader]:
+        """The model's. To look for them each time would add a tenth to a small fit."""
+        if self._readers is None:
+            self._readers = readers_in(self.trainer.model)
+        return self._readers
 
     def learned(self) -> list[ag.Variable]:
         """The model's parameters, and whatever else the steps train or update."""

@@ -168,7 +168,7 @@ class Fit:
         elif self.metrics:
             raise ValueError("metrics are computed on the validation set: pass validation=")
         signals.hold()
-        for reader in inputs.readers_in(self.trainer.model):
+        for reader in self.compiled.readers():
             if reader.fresh_rows:  # from now on, weights depend on how it reads
                 self.compiled.begin_building()
                 reader.fresh_rows = 0

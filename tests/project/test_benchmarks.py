@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import types
 
 import numpy as np
 import pytest
@@ -62,3 +63,21 @@ def test_the_sweep_is_seeded_and_covers_every_kind():
     assert {n.optimiser for n in networks} == set(workloads.OPTIMISERS)
     assert {n.dtype for n in networks} == {"float32", "float64"}
     assert all(size % 2 and 3 <= size <= 700 for n in networks for size in n.sizes)
+
+
+def test_several_runs_give_the_median_and_spare_the_slow_peers():
+    ours, entered = iter([4.0, 1.0, 2.0]), []
+
+    def measure(lab):
+        entered.append(sorted(set(lab.engines)))
+        times = {"jax scan": 8.0, "torch step": 50.0, rows.FIT: next(ours)}
+        return {
+            name: {"samples": [times[name]]} for name in times if name.split()[0] in lab.engines
+        }
+
+    goal = rows.faster("fit", rows.FIT, ["jax scan", "torch step"], 3)
+    lab = types.SimpleNamespace(engines=["gradtable", "jax", "torch"], dismiss=lambda: None)
+    entries = rows.measure_often(rows.Row("training", "row", "", measure, [goal]), lab, 3)
+    assert report.verdict(goal, entries) == "4x (2-8; ≥ 3x)"
+    assert entered == [["gradtable", "jax", "torch"], *[["gradtable", "jax"]] * 2]
+    assert rows.median(entries, rows.FIT) == 2 and rows.median(entries, "torch step") == 50
