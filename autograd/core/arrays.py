@@ -29,6 +29,8 @@ def as_dtype(dtype: DTypeLike) -> DType:
     """`dtype` in native byte order, if nodes can have it."""
     if dtype is FLOAT64 or dtype is FLOAT32:
         return dtype
+    if isinstance(dtype, str) and dtype == "bfloat16":
+        raise TypeError("bfloat16 is no dtype here: use float32 within ag.precision('bfloat16')")
     given = dtype if isinstance(dtype, np.dtype) else np.dtype(dtype)
     result = _NODE_DTYPES.get(given if given.isnative else given.newbyteorder())
     if result is None:

@@ -1,5 +1,6 @@
 """Matrix products whose factors are rounded to bfloat16."""
 
+import os
 import pickle
 from unittest import mock
 
@@ -189,10 +190,24 @@ def test_a_trainer_rounds_in_its_steps_alone_and_remembers_to(tmp_path):
     assert switched.fit(x, y, progress=False).loss != low.fit(x, y, progress=False).loss
 
 
+@pytest.mark.skipif("GRADTABLE_MNIST" not in os.environ, reason="GRADTABLE_MNIST is not set")
+def test_mnist_reaches_the_same_accuracy():
+    training, test = nn.datasets.mnist(os.environ["GRADTABLE_MNIST"])
+    scores = []
+    for precision in None, "bfloat16":
+        model = nn.MLP([784, 100, 10], seed=0)
+        trainer = nn.Trainer(model, nn.cross_entropy, seed=0, precision=precision)
+        trainer.fit(*training, epochs=2, batch_size=100, progress=False)
+        scores.append(trainer.evaluate(*test, metrics=["accuracy"])["accuracy"])
+    assert min(scores) > 0.95 and abs(scores[0] - scores[1]) < 0.002
+
+
 def test_mistakes_are_named():
     with pytest.raises(ValueError, match="'bfloat16', or None for full, not 'float16'"):
         nn.Trainer(nn.MLP([2, 2]), precision="float16")
     with pytest.raises(ValueError, match="the model is float64"):
         nn.Trainer(nn.MLP([2, 2], dtype="float64"), precision="bfloat16")
+    with pytest.raises(TypeError, match=r"use float32 within ag\.precision"):
+        nn.MLP([2, 2], dtype="bfloat16")
     with pytest.raises(ValueError, match="not 'half'"):
         ag.MatMul("half")(np.eye(2), np.eye(2))
