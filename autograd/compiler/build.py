@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from autograd.compiler import target
-from autograd.compiler.emit.matmul.problem import SCRATCH_BYTES
+from autograd.compiler.emit.matmul.problem import scratch_bytes
 from autograd.compiler.ir.blueprint import Blueprint, Home, Host, Place
 from autograd.compiler.ir.expressions import Buffer, Role
 from autograd.compiler.ir.flat import Flat, Vectors
@@ -25,8 +25,6 @@ from autograd.core.leaves import Variable
 from autograd.core.shapes import Fed
 from autograd.graph import Constant, Node
 from autograd.runtime.interpreter import stored
-
-MANY_TURNS = 10_000  # a guess, for a loop whose length is a value
 
 
 def build(plan: Plan, leaves: Sequence[Node]) -> tuple[Blueprint, list[Loaded]]:
@@ -96,9 +94,8 @@ class _Layout:
             if how.at_once > 1:
                 step = -1 if how.reverse else 1
                 moves = [(self._argument(x.inner), step * x.stride) for x in how.moves]
-                item = item._replace(moves=moves)
-            turns = how.limit if isinstance(how.limit, int) else MANY_TURNS
-            body.append(item._replace(repeats=item.repeats * turns))
+                item = item._replace(moves=moves, turns=how.at_once)
+            body.append(item)
         before, after = (emit_turn(processor, how, status, len(body), x) for x in (True, False))
         return [self._stage_of(before), *body, self._stage_of(after)]
 
@@ -116,7 +113,9 @@ class _Layout:
                 self.scratch_bytes = max(self.scratch_bytes, kernel.scratch_bytes)
                 continue
             assert isinstance(kernel, Kernel)
-            self.scratch_bytes = max(self.scratch_bytes, SCRATCH_BYTES * bool(kernel.product))
+            if kernel.product:
+                needed = scratch_bytes(math.prod(kernel.reduced))
+                self.scratch_bytes = max(self.scratch_bytes, needed)
             # Fed rows are a range whether they are shared or not, so one code serves both.
             ranged = shared or any(isinstance(rows, Fed) for rows in kernel.extents[:1])
             split = -1 if strand.by_columns else 0 if ranged else None

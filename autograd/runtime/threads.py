@@ -59,11 +59,6 @@ def get_num_threads() -> int:
     return _count
 
 
-def most_threads() -> int:
-    """What `get_num_threads` is at most, unless it is raised. It is quicker to find."""
-    return min(max(os.cpu_count() or 1, _count or 1), MOST_THREADS)
-
-
 def set_num_threads(count: int | None) -> None:
     """Use `count` threads from now on, in the whole process. None restores the default."""
     global _count

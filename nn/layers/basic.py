@@ -195,6 +195,8 @@ def parameter(value: ag.Array, dtype: DTypeLike, name: str) -> ag.Variable:
 
 
 def float_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    if isinstance(dtype, str) and dtype == "bfloat16":
+        raise ValueError("a model's weights stay float32: give its Trainer precision='bfloat16'")
     if np.dtype(dtype).kind != "f":
         raise TypeError(f"a layer's dtype is float32 or float64, not {np.dtype(dtype)}")
     return np.dtype(dtype)

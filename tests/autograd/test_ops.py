@@ -193,6 +193,7 @@ def test_every_op_class_is_reached_by_a_case():
         visit(case)
     elsewhere = {"Uniform", "Normal", "Dropout"} | {"Log1mExp", "LogCosh"}  # stable forms
     elsewhere.add("SparseProduct")  # in test_sparse.py
+    elsewhere.add("BFloat16")  # in test_precision.py
     elsewhere.add("Updating")  # in test_state.py
     assert {kind.__name__ for kind in set(concrete_ops()) - seen} == elsewhere | {"Update"}
 

@@ -208,6 +208,8 @@ def test_mistakes_are_named():
     with pytest.raises(ValueError, match="the model is float64"):
         nn.Trainer(nn.MLP([2, 2], dtype="float64"), precision="bfloat16")
     with pytest.raises(TypeError, match=r"use float32 within ag\.precision"):
+        ag.placeholder((2,), "bfloat16")
+    with pytest.raises(ValueError, match="give its Trainer precision="):
         nn.MLP([2, 2], dtype="bfloat16")
     with pytest.raises(ValueError, match="not 'half'"):
         ag.MatMul("half")(np.eye(2), np.eye(2))

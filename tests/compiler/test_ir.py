@@ -18,7 +18,7 @@ def test_the_scalar_ops_are_exactly_the_elementwise_primitives():
     for kind in kinds:
         kinds += [k for k in kind.__subclasses__() if k.__module__.startswith("autograd.")]
     names = {kind.ufunc.__name__ for kind in kinds if kind.ufunc and kind.expand is ag.Op.expand}
-    assert names | {"cast", "chain", "where", "erf", *SPECIAL} == SCALAR_OPS.keys()
+    assert names | {"cast", "chain", "where", "erf", "bfloat16", *SPECIAL} == SCALAR_OPS.keys()
 
 
 @pytest.mark.parametrize("name", ["add", "sub", "mul", "floordiv", "mod", "pow", "lshift", "and_"])

@@ -69,6 +69,12 @@ def test_a_large_sum_has_a_piece_for_each_core(shape):
         assert_allclose(total(array), np.exp(array).sum(), rtol=1e-13)
 
 
+@pytest.mark.parametrize("shape", [(16, 2**17), (3,) * 14, (2,) * 21])
+def test_a_large_sum_over_short_axes(shape):
+    x = ag.placeholder(shape, "float32")
+    assert ag.function([x], ag.sum(x))(np.ones(shape, "float32")) == np.prod(shape)
+
+
 def test_a_stack_of_two_products_is_shared_by_its_rows_too():
     a, b = np.random.default_rng(0).random((2, 2, 200, 200))
     x, y = ag.placeholder(a.shape), ag.placeholder(b.shape)

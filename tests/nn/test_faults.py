@@ -152,6 +152,7 @@ def test_forged_model_files_are_read_or_refused_under_a_memory_cap(path):
     """The checksum is made to fit, so that absurd sizes reach the reader and the ops' rules."""
     script = f"""
         import re
+        from nn.files.saving import _checksum
         with safetensors.safe_open({str(FIXTURE)!r}, "np") as file:
             structure, arrays = file.metadata()["structure"], file.get_tensors()
         numbers = list(re.finditer(r"(?<=[\\[,:])\\d+(?=[\\],}}])", structure))
@@ -162,7 +163,7 @@ def test_forged_model_files_are_read_or_refused_under_a_memory_cap(path):
             start, end = numbers[rng.integers(len(numbers))].span()
             forged = structure[:start] + rng.choice(absurd) + structure[end:]
             metadata = dict(format="gradtable", version="1", structure=forged)
-            metadata["sha256"] = nn.files.saving._checksum(forged, arrays)
+            metadata["sha256"] = _checksum(forged, arrays)
             safetensors.numpy.save_file(arrays, path, metadata)
             try:
                 nn.load(path)

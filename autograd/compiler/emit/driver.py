@@ -72,7 +72,7 @@ def _run(target: Target) -> Code:
     pace, no = b.get(job, Job.PACE), b.constant(False, BOOL)
     b.set(status, 0, 0)
     with b.when(pool.differs(0), [no, no, b.integer(0)]) as threaded:
-        timed = b.get(pool, Pool.THREADS).differs(1)  # it is 0 until workers are first wanted
+        timed = b.get(pool, Pool.THREADS) > 1
         # One caller at a time has the workers. Any other runs alone.
         with b.when(timed & b.get(pace, records.Pace.ALONE).equals(0), [no]) as claim:
             claim.carried = [b.swap(pool, Pool.TAKEN, 0, 1)]

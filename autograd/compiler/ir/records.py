@@ -30,7 +30,7 @@ class StageRecord(NamedTuple):
     #: If it is a loop's whole body, a thread may make several turns on its own. After each, these
     #: places move on by so many bytes.
     moves: Sequence[tuple[int, int]] = ()
-    repeats: int = 1  # in one call, roughly
+    turns: int = 1  # at most
 
 
 # A blueprint holds the three above. Once it is linked, their fields lie in memory like this.

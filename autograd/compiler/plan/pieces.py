@@ -39,7 +39,9 @@ def cut_of_reduction(shape: Sequence[int], axes: Sequence[int]) -> tuple[int, in
     # However short its axes are, a very large sum needs enough pieces for many threads.
     if elements >= VAST and elements < FEW * FEW * terms and shape[axis] <= (FEW - 2) * LENGTH:
         axis = next((axis for axis in axes if shape[axis] >= FEW), longest)
-        return axis, (shape[axis] + (FEW - 1)) // FEW
+        if shape[axis] > 2:  # there must be several pieces, of several terms
+            return axis, max(2, (shape[axis] + (FEW - 1)) // FEW)
+        return None
     if by_rows or (has_few_results and shape[axis] >= SHORTEST):
         return axis, piece_length(shape[axis])
     return None

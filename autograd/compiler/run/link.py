@@ -20,14 +20,11 @@ from autograd.core.arrays import CACHE_LINE, Array, aligned_bytes
 from autograd.graph import Node
 from autograd.runtime.backend import graph_bytes
 from autograd.runtime.interpreter import stored
-from autograd.runtime.threads import most_threads
+from autograd.runtime.threads import available_cores, get_num_threads
 
 #: A job starts alone if its stages are worth fewer threads than this in all: some 50 microseconds.
 #: Between distant cores it would take twice as long, and may be over before its first trial.
 SMALL_JOB = 25
-#: So does a job of so many times that work, if no worker has been hired yet. Just to ask how many
-#: cores there are takes longer than it does.
-BEFORE_HIRING = 100
 RECORD_BYTES = 250  # a small array, or a tuple of a few numbers
 
 
@@ -36,13 +33,9 @@ class Job:
 
     def __init__(self, fields: dict[records.Job, int], stages: Sequence[StageRecord]) -> None:
         self.pace: memoryview | None = None
-        if shared := [stage for stage in stages if stage.threads > 1]:
-            # A loop's stages meet at a barrier in each turn, unless they have moves.
-            worth = sum(stage.threads * (stage.repeats if stage.moves else 1) for stage in shared)
-            work = sum(stage.threads * stage.repeats for stage in shared)
-            can_wait = not driver().has_hired and work < BEFORE_HIRING * SMALL_JOB
+        if worth := sum(stage.threads * stage.turns for stage in stages if stage.threads > 1):
             pace = aligned_bytes(8 * len(records.Pace)).view(np.int64)
-            pace[records.Pace.ALONE], self.pace = worth < SMALL_JOB or can_wait, pace.data
+            pace[records.Pace.ALONE], self.pace = worth < SMALL_JOB, pace.data
             fields |= {records.Job.POOL: driver().pool, records.Job.PACE: pace.ctypes.data}
         self.record = np.array([fields.get(field, 0) for field in records.Job], np.int64)
 
@@ -62,7 +55,8 @@ class Linked:
             self.status[field] = address
 
         stages = [item for item in blueprint.program if type(item) is StageRecord]
-        threads = min(most_threads(), max([stage.threads for stage in stages], default=1))
+        if (threads := max([stage.threads for stage in stages], default=1)) > 1:
+            threads = min(threads, max(available_cores(), get_num_threads()))
         # A thread's local buffers lie just before its scratch address, a product's blocks after.
         # Then comes its copy of the table.
         table_bytes = 8 * len(blueprint.places)

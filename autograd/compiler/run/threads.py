@@ -48,16 +48,12 @@ class Driver:
         self._alarms: dict[int, SimpleQueue[None]] = {}  # by the worker's number
         self._asleep: set[int] = set()
 
-    @property
-    def has_hired(self) -> bool:
-        return self._threads > 0
-
     def wake(self, pace: memoryview) -> None:
         """Get the workers ready for a job that can use them, unless it is faster without.
 
         It takes no lock, because a signal handler may come here again. Waking twice is harmless.
         """
-        if (self._threads or not pace[Pace.ALONE]) and self._threads != get_num_threads():
+        if self._threads != get_num_threads():
             self._hire(get_num_threads())
         if self._asleep and not pace[Pace.ALONE]:
             for number in [number for number in [*self._asleep] if number < self._threads]:

@@ -9,12 +9,11 @@ from autograd.compiler.emit.builder import Builder, Code
 from autograd.compiler.emit.matmul.bfloat16 import Paired, multiply_pairs
 from autograd.compiler.emit.matmul.dense import multiply_dense
 from autograd.compiler.emit.matmul.pack import pack
-from autograd.compiler.emit.matmul.problem import PARTIAL_SUMS, SPARE, Problem, Routines
+from autograd.compiler.emit.matmul.problem import PARTIAL_SUMS, RUN, SPARE, Problem, Routines
 from autograd.compiler.emit.matmul.sparse import is_sparse, multiply_sparse
 from autograd.compiler.target import Target
 from autograd.core.arrays import BOOL, DType
 
-RUN = 1024  # terms; longer sums are added up run by run, which keeps them accurate in float32
 TURNING_DEPTH = 64  # terms; with fewer, transposing the result costs more than it saves
 
 

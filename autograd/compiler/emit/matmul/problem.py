@@ -14,13 +14,18 @@ BLOCK_ROWS = 256
 BLOCK_WIDTH = 1280  # bytes
 PANEL_DEPTH = 256  # so much of the depth is packed and multiplied at a time
 
-# A thread's scratch memory: a block of results, one of partial sums, a spare one, a panel, and a
-# word for each row or column.
-PARTIAL_SUMS = BLOCK_ROWS * BLOCK_WIDTH
-SPARE = 2 * PARTIAL_SUMS
-PANEL = 3 * PARTIAL_SUMS
+RUN = 1024  # terms; longer sums are added up run by run, which keeps them accurate in float32
+
+# A thread's scratch memory: a block of results, a spare one, a panel, a word for each row or
+# column, and for a sum of several runs a block of partial sums.
+_BLOCK_BYTES = BLOCK_ROWS * BLOCK_WIDTH
+SPARE, PANEL = _BLOCK_BYTES, 2 * _BLOCK_BYTES
 WORDS = PANEL + 2**17
-SCRATCH_BYTES = WORDS + 8 * BLOCK_ROWS + 4096
+PARTIAL_SUMS = WORDS + 8 * BLOCK_ROWS + 4096
+
+
+def scratch_bytes(depth: int) -> int:
+    return PARTIAL_SUMS + _BLOCK_BYTES * (depth > RUN)
 
 
 class Problem(NamedTuple):
