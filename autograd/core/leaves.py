@@ -111,7 +111,7 @@ def _refuse_a_name(dtype: DTypeLike | None) -> None:
     """`variable(0.0, "b")` means a name, although NumPy would read that letter as int8."""
     if isinstance(dtype, str) and dtype.isidentifier():
         spelled_out = len(dtype) > 1 and (dtype in np.sctypeDict or dtype in _SHORT_DTYPES)
-        if not spelled_out:
+        if not spelled_out and dtype != "bfloat16":  # which gets a hint of its own
             raise TypeError(
                 f"the second argument is a dtype, such as 'float32'. For a name: name={dtype!r}"
             )
