@@ -9,10 +9,7 @@ demo: .venv/installed
 test: .venv/installed-test
 	$(BIN)/pytest -q -n 2
 
-# With neither llvmlite nor pygraphviz. BARE lists a broad slice of the tests.
-BARE ?= tests/project/test_fallbacks.py tests/nn/test_demo.py tests/nn/test_train.py \
-	$(patsubst %,tests/autograd/test_%.py,function loops linalg repeated_derivatives transforms)
-
+# With neither llvmlite nor pygraphviz. BARE may name some of the tests.
 test-bare: .venv-bare/installed
 	.venv-bare/bin/pytest -q -n 2 $(BARE)
 
@@ -37,7 +34,7 @@ $(BIN)/python:
 
 .venv-bare/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-bare
-	.venv-bare/bin/pip install -q --no-compile -e ".[onnx,sklearn]" hypothesis mpmath pandas pytest pytest-xdist
+	.venv-bare/bin/pip install -q --no-compile -e ".[test]"
 	.venv-bare/bin/pip uninstall -q -y llvmlite pygraphviz
 	touch $@
 
