@@ -1,8 +1,7 @@
 """Matrix products whose factors are rounded to bfloat16."""
 
-import os
+import contextlib
 import pickle
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -34,12 +33,12 @@ def assert_is_rounded_product(got, a, b):
 
 
 @pytest.fixture(params=["numpy", "llvm", "llvm, without the instruction"])
-def backend(request):
-    host = target.host()
-    if "without" in request.param:
-        host = host._replace(features=host.features.replace("+avx512bf16", "-avx512bf16"))
-    with mock.patch.object(target, "current", lambda: host):
-        yield request.param.partition(",")[0]
+def backend(request, monkeypatch):
+    if "without" in request.param and ag.has_compiler():
+        host = target.host()
+        older = host._replace(features=host.features.replace("+avx512bf16", "-avx512bf16"))
+        monkeypatch.setattr(target, "current", lambda: older)
+    return request.param.partition(",")[0]
 
 
 def test_rounding_goes_to_the_nearest_and_ties_to_even(backend):
@@ -69,7 +68,7 @@ def test_products_of_every_layout_and_size(backend, left, right):
     x, y = (ag.placeholder((None, None), "float32") for _ in "xy")
     with ag.precision("bfloat16"):
         product = LAYOUTS[left][1](x) @ LAYOUTS[right][1](y)
-    with guard_pages(at_end=True):
+    with contextlib.nullcontext() if backend == "numpy" else guard_pages(at_end=True):
         f = ag.function([x, y], product, backend=backend)
         for rows, depth, columns in (2, 3, 4), (7, 33, 18), (300, 257, 341), (13, 1301, 70):
             a, b = normal(rows, depth), normal(depth, columns)
@@ -190,9 +189,8 @@ def test_a_trainer_rounds_in_its_steps_alone_and_remembers_to(tmp_path):
     assert switched.fit(x, y, progress=False).loss != low.fit(x, y, progress=False).loss
 
 
-@pytest.mark.skipif("GRADTABLE_MNIST" not in os.environ, reason="GRADTABLE_MNIST is not set")
-def test_mnist_reaches_the_same_accuracy():
-    training, test = nn.datasets.mnist(os.environ["GRADTABLE_MNIST"])
+def test_mnist_reaches_the_same_accuracy(mnist_folder):
+    training, test = nn.datasets.mnist(mnist_folder)
     scores = []
     for precision in None, "bfloat16":
         model = nn.MLP([784, 100, 10], seed=0)

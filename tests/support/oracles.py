@@ -8,7 +8,6 @@ import numpy as np
 from rounding import assert_within_rounding, run_noisily
 
 import autograd as ag
-from autograd.compiler import build
 from autograd.rewrite import stabilise
 from autograd.rewrite.lower import lower
 from autograd.sweep.edges import Edges
@@ -88,6 +87,8 @@ class Trial:
 
     def kept_against_built(self):
         """A copy of the graph, with variables of its own, gets the same bits from the cache."""
+        from autograd.compiler import build  # here, since it needs llvmlite
+
         expected = self.call(self.compiled, self.graph.feed, self.start)
         if isinstance(expected, Exception):
             return
