@@ -63,7 +63,7 @@ def measure(lab, words):
 
 
 def main():
-    command = Command(__doc__, "numpy.md", "functions", ["jax"], rounds=8, seconds=0.005)
+    command = Command(__doc__, "numpy.md", "functions", ["jax"], rounds=4, seconds=0.02)
     parser = command.parser()
     parser.add_argument("words", nargs="*", default=[""], help="'counts', or parts of calls")
     options = parser.parse_args()
