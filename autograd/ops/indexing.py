@@ -20,6 +20,8 @@ __all__ = ["Gather", "Index", "ScatterAdd", "Slice", "Unslice", "getitem"]
 #: A slice as (start, stop, step), which unlike a slice object can be hashed and saved.
 Span: TypeAlias = tuple[int | None, int | None, int | None]
 WHOLE: Span = (None, None, None)
+#: Up to so many gradients of parts are added as whole arrays, which fuses into one loop.
+FEW_PARTS = 8
 
 
 def span_range(span: Span, size: int) -> range:

@@ -21,7 +21,7 @@ from autograd.ops.arithmetic import Add, Multiply, Power, sqrt
 from autograd.ops.axes import Transpose
 from autograd.ops.cumulative import CumProd, Prod
 from autograd.ops.elementwise import Chain, Elementwise, Require, cast, where
-from autograd.ops.indexing import WHOLE, Gather, ScatterAdd, Unslice, span_range
+from autograd.ops.indexing import FEW_PARTS, WHOLE, Gather, ScatterAdd, Unslice, span_range
 from autograd.ops.joining import Concatenate
 from autograd.ops.products import MatMul
 from autograd.ops.reduce import Reduction, Sum
@@ -30,7 +30,7 @@ from autograd.ops.signs import scalar_value
 
 SMALL_PRODUCT = 512  # multiply-adds; below this, setting up register tiles costs more than it saves
 WIDE_PRODUCT = 4 * CACHE_LINE  # bytes; a product with shorter rows skips no zeros
-LARGE_SPLIT, FEW_PARTS = 1024, 8  # elements, and parts; the sweep has joined more parts already
+LARGE_SPLIT = 1024  # elements
 SMALL_POWER = 16  # whole powers up to this are multiplied out
 LONG_SUM = 256  # terms; above this, float32 totals are kept in float64
 

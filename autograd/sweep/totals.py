@@ -12,7 +12,7 @@ import numpy as np
 from autograd.core.provenance import on_behalf_of
 from autograd.graph import Node
 from autograd.ops.axes import Transpose, moveaxis
-from autograd.ops.indexing import WHOLE, ScatterAdd, Unslice, slices_of
+from autograd.ops.indexing import FEW_PARTS, WHOLE, ScatterAdd, Unslice, slices_of
 from autograd.ops.joining import concatenate
 from autograd.ops.shape import (
     Positions,
@@ -23,9 +23,6 @@ from autograd.ops.shape import (
     reshape,
     shape_of,
 )
-
-#: Up to so many gradients of parts are added as whole arrays, which fuses into one loop.
-FEW_PARTS = 8
 
 
 class Term(NamedTuple):

@@ -47,7 +47,7 @@ class Step:
     ) -> None:
         inputs = inputs if rows is None else [*inputs, rows]
         updates, tables = by_rows(updates) if self.follows_rows else (updates, {})
-        self.function, self._inputs = ag.function(inputs, loss, updates), inputs
+        self.function = ag.function(inputs, loss, updates)
         self.rows, self._counter = rows, counter
         self._undo = Undo(self.function.changes, tables)
         #: Gives the rows of each table that a step with these arguments will change.
@@ -134,7 +134,7 @@ class SlicingStep(Step):
             span = slice(rows[0, 0], rows[-1, -1] + 1)
             fed = [array[span].reshape(*rows.shape, *array.shape[1:]) for array in arrays]
             if self._ids is not None:
-                self._undo.keep_rows(self._ids.scan(*fed, over=self._inputs))
-            losses.append(self.function.scan(*fed, over=self._inputs))
+                self._undo.keep_rows(self._ids.scan(*fed, over=self.function.inputs))
+            losses.append(self.function.scan(*fed, over=self.function.inputs))
             steps -= len(rows)
         return np.concatenate(losses)
