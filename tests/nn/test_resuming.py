@@ -17,6 +17,14 @@ HELD_OUT = _rng.normal(size=(8, 3)), _rng.normal(size=(8, 1))
 PATIENT = {"epochs": 200, "batch_size": 6, "validation": HELD_OUT, "patience": 6}
 
 
+@pytest.fixture(autouse=True)
+def ctrl_c_raises():
+    """A shell starts its background jobs with SIGINT ignored, and Python leaves it so."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
 def new_trainer(kind=nn.Trainer):
     return kind(nn.MLP([3, 8, 1], dropout=0.2, seed=0), nn.mse, nn.Adam(0.02), seed=0)
 
