@@ -325,10 +325,20 @@ def model_network():
     return loss, {x: [[0.05, 0.1]], y: [1]}
 
 
+def has_a_font_as_narrow_as_arial():
+    """Where none of ours is installed, Graphviz makes room for a wider one, such as DejaVu."""
+    graph = pytest.importorskip("pygraphviz").AGraph()
+    graph.add_node("text", label="n" * 100, fontname=style.FONT, fontsize=100, shape="plain")
+    graph.layout("dot")
+    return 72 * float(graph.get_node("text").attr["width"]) < 5800  # Arial's n is 0.556 em
+
+
 @pytest.mark.parametrize(
     ("build", "view"), [(scalar_network, "ops"), (model_network, "ops"), (model_network, "neurons")]
 )
 def test_a_small_network_with_its_numbers_fits_a_slide(build, view):
+    if not has_a_font_as_narrow_as_arial():
+        pytest.skip("needs Liberation Sans, Arial or Helvetica")
     loss, feed = build()
     root = ET.fromstring(nn.draw(loss, view=view, backward=True, feed=feed, direction="right").svg)
     width, height = map(float, root.get("viewBox").split()[2:])
