@@ -14,7 +14,7 @@ from autograd.core.objects import slots_of
 from autograd.graph import Op
 
 #: Fields that a file may leave out. They then have the default of their class.
-OPTIONAL = frozenset({"precision"})
+OPTIONAL = frozenset({"precision", "fresh_rows"})
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

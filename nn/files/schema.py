@@ -178,7 +178,11 @@ _LAYERS = {
     ),
     "nn.Standardize": ag.Form(
         Standardize,
-        {"mean": ag.Constant | ag.Variable, "scale": ag.Constant | ag.Variable},
+        {
+            "mean": ag.Constant | ag.Variable,
+            "scale": ag.Constant | ag.Variable,
+            "fresh_rows": Integral,
+        },
         _along("mean", "scale"),
     ),
     "nn.Dropout": ag.Form(basic.Dropout, {"rate": _NUMBERS, "rng": np.random.Generator}),

@@ -9,11 +9,15 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import autograd as ag
+from nn.data.inputs import Gather
+from nn.data.mapped import Rows, chosen_rows
 from nn.data.moments import mean_and_scale
 from nn.data.rows import finite_rows
 from nn.data.tables import column_names
 from nn.layers.basic import check_width
 from nn.layers.module import Module
+
+_CLOSE = 1e-5  # of a scale; the same rows in another order or dtype have moments so close
 
 
 def one_hot(values: Any, categories: Any = None, dtype: DTypeLike = "float32") -> ag.Array:
@@ -75,17 +79,47 @@ class Standardize(Module):
     only by rounding, is only shifted.
     """
 
+    #: How many rows it was made from. It is 0 once weights or data depend on its scales.
+    fresh_rows = 0
+
     def __init__(self, data: Any) -> None:
         array = finite_rows(data, "float64", "the data")
         given = data.dtypes if hasattr(data, "iloc") and data.ndim == 2 else [array.dtype]
-        mean, scale, largest = mean_and_scale(array, given, "the data")
+        self._take(*mean_and_scale(array, given, "the data"), array.dtype)
+        self.columns, self.fresh_rows = column_names(data), len(array)
+
+    def _take(self, mean: Any, scale: Any, largest: Any, given: np.dtype[Any]) -> None:
         # Wide data stays wide until it is centred: float32 could not tell timestamps apart.
-        dtype = np.promote_types(array.dtype, np.float32)
+        dtype = np.promote_types(given, np.float32)
         if (largest > np.finfo(dtype).max / 2).any() or (scale < np.finfo(dtype).tiny).any():
             dtype = np.dtype("float64")
         self.mean = ag.constant(mean, dtype, "mean")
         self.scale = ag.constant(scale, dtype, "scale")
-        self.columns = column_names(data)
+
+    def keep_to(self, rows: ag.Array, x: Rows, gather: Gather) -> None:
+        """If it was made from all of `x`, measure it again on these `rows`, in all processes."""
+        is_untouched = type(self.mean) is type(self.scale) is ag.Constant
+        fits = (sum(gather(len(x))), *x.shape[1:]) == (self.fresh_rows, *self.mean.shape)
+        if not all(gather(is_untouched and fits)):
+            return
+        mean, scale, _ = mean_and_scale(x, [x.dtype], "x", gather)
+        known_mean, known_scale = self.mean.value, self.scale.value
+        # A column that had a narrower dtype than `x` has may differ only by that one's rounding.
+        is_rounding = (known_scale == 1) & (abs(scale - 1) > _CLOSE)
+        apart = np.maximum(abs(mean - known_mean), ~is_rounding * abs(scale - known_scale))
+        room = _CLOSE * known_scale + np.finfo(np.float32).eps * abs(known_mean)
+        if all(gather((apart <= room).all())):
+            mean, scale, largest = mean_and_scale(chosen_rows(x, rows), [x.dtype], "x", gather)
+            self._take(mean, np.where(is_rounding, 1, scale), largest, self.mean.dtype)
+
+    def __call__(self, x: Any, training: bool | None = None) -> Any:
+        if self.fresh_rows and not isinstance(x, ag.Node):
+            self.fresh_rows = 0  # `inverse` must undo this, even after a fit
+        return super().__call__(x, training)
+
+    def predict(self, x: Any) -> Any:
+        self.fresh_rows = 0
+        return super().predict(x)
 
     def forward(self, x: ag.Node, training: bool | None) -> ag.Node:
         if self.mean.shape:

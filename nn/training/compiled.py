@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
 import autograd as ag
-from nn.data.inputs import TableReader, readers_in
+from nn.data.inputs import TableReader
 from nn.data.rows import Data
 from nn.layers.basic import Dropout
+from nn.layers.encoding import Standardize
 from nn.layers.module import Module
 from nn.layers.parts import has_users_code, parts
 from nn.optim.optimizers import roles
@@ -48,7 +49,7 @@ class Compiled:
         self.variables: dict[ag.Variable, bool] = {}
         self._snapshot: ag.Snapshot | None = None
         self._settled = False
-        self._readers: list[TableReader] | None = None
+        self._encoders: list[TableReader | Standardize] | None = None
         self._values = ag.Snapshot()  # only of the variables whose values the builds have read
 
     def watch(self) -> ag.Snapshot:
@@ -79,11 +80,12 @@ class Compiled:
                 self._snapshot = self.watch()
             self._settled = True
 
-    def readers(self) -> list[TableReader]:
+    def encoders(self) -> list[TableReader | Standardize]:
         """The model's. To look for them each time would add a tenth to a small fit."""
-        if self._readers is None:
-            self._readers = readers_in(self.trainer.model)
-        return self._readers
+        if self._encoders is None:
+            found = parts(self.trainer.model)
+            self._encoders = [x for _, x in found if isinstance(x, TableReader | Standardize)]
+        return self._encoders
 
     def learned(self) -> list[ag.Variable]:
         """The model's parameters, and whatever else the steps train or update."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ import autograd as ag
 from nn import losses
 from nn.data import inputs, labels, nested, tables
 from nn.data.rows import Data, checked_data, checked_weights
+from nn.layers.encoding import Standardize
 from nn.support import checks
 from nn.training import signals
 from nn.training import validation as held
@@ -62,6 +64,7 @@ class Fit:
             with warnings.catch_warnings(action="ignore"):  # they have been given
                 data = data._replace(x=checked_data(model, x, y).x)
         if others is not None:
+            self._keep_scales_to(rows, data)
             # As in a validation set that is given, rows have their own weights, not their class's.
             own = None if weights is None else checked_weights(weights, "sample_weights")
             data, validation = data.rows(rows), data._replace(weights=own).rows(others)
@@ -150,6 +153,14 @@ class Fit:
         seed = self.team.gather(self.trainer.batches.seed)[0]
         return held.split(len(data.y), validation, scorer.strata(data.y), seed)
 
+    def _keep_scales_to(self, rows: ag.Array, data: Data) -> None:
+        """Have each untrained `Standardize` that was made from an input forget its other rows."""
+        layers = [x for x in self.compiled.encoders() if isinstance(x, Standardize)]
+        if fresh := [layer for layer in layers if all(self.team.gather(layer.fresh_rows))]:
+            for layer, x in itertools.product(fresh, nested.arrays_of(data.x)):
+                layer.keep_to(rows, x, self.team.gather)
+            self.compiled.refresh()
+
     def _hold_out(self, validation: Any) -> None:
         """Check the validation set. It is the last check, so signal handlers wait from here on."""
         if validation is not None:
@@ -168,10 +179,10 @@ class Fit:
         elif self.metrics:
             raise ValueError("metrics are computed on the validation set: pass validation=")
         signals.hold()
-        for reader in self.compiled.readers():
-            if reader.fresh_rows:  # from now on, weights depend on how it reads
+        for encoder in self.compiled.encoders():
+            if encoder.fresh_rows:  # from now on, weights depend on its scales
                 self.compiled.begin_building()
-                reader.fresh_rows = 0
+                encoder.fresh_rows = 0
 
     def _parts_of(self, validation: Any) -> held.Parts:
         if held.is_one_set(validation):

@@ -44,7 +44,7 @@ def test_three_ranks(tmp_path, program):
     assert_finishes(tmp_path, program, ranks=3)
 
 
-@pytest.mark.parametrize("program", ["own_steps", "patience_resumes", "tables"])
+@pytest.mark.parametrize("program", ["own_steps", "patience_resumes", "tables", "held_out_scales"])
 def test_two_ranks(tmp_path, program):
     assert_finishes(tmp_path, program)
 

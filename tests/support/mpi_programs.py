@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd as ag
 import nn
+from nn.training.validation import split
 
 WORLD = MPI.COMM_WORLD
 rng = np.random.default_rng(0)
@@ -318,6 +319,18 @@ def tables():
     history = learner.fit(x, y, 3, 7, validation=0.2, metrics=count)
     assert history.metrics["count"] == [12] * 3
     assert_array_equal(*WORLD.allgather(weights(learner)))  # with the running statistics
+    print("finished")
+
+
+def held_out_scales():
+    """A layer made from all the data forgets the rows that each rank holds out."""
+    layer, x, y = nn.Standardize(X), X[shard()], Y[shard()]
+    model = nn.Sequential(layer, nn.Dense(4, 1))
+    learner = nn.Trainer(model, communicator=WORLD, seed=0)
+    learner.fit(x, y + 0.5, validation=0.2)
+    rows, _ = split(len(x), 0.2, None, WORLD.bcast(learner.batches.seed))
+    trained_on = np.concatenate(WORLD.allgather(x[rows]))
+    assert_allclose([layer.mean.value, layer.scale.value], [trained_on.mean(0), trained_on.std(0)])
     print("finished")
 
 
