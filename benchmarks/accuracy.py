@@ -11,7 +11,7 @@ from autograd.compiler import target as targets
 from autograd.compiler.emit.builder import Builder
 from autograd.compiler.emit.values import POINTER
 from autograd.compiler.emit.vecmath import FUNCTIONS
-from autograd.compiler.run.native import Library, compile_module
+from autograd.compiler.run.native import Library, Source, compile_modules
 from autograd.core.arrays import FLOAT32, FLOAT64, INT64
 
 BATCH = 2**16
@@ -112,7 +112,8 @@ def loop_code(name, dtype, target, lanes):
 def compiled(name, dtype, target, lanes=None):
     """One of `FUNCTIONS` as a function of one-dimensional arrays."""
     lanes = lanes or target.lanes(dtype)
-    library = Library(compile_module({"f": loop_code(name, dtype, target, lanes)}, target), target)
+    [module] = compile_modules([Source({"f": loop_code(name, dtype, target, lanes)})], target)
+    library = Library(module, target)
     signature = ctypes.CFUNCTYPE(None, ctypes.c_int64, *[ctypes.c_void_p] * (1 + arity(name)))
 
     def run(*operands):

@@ -117,7 +117,9 @@ class _Layout:
                 needed = scratch_bytes(math.prod(kernel.reduced))
                 self.scratch_bytes = max(self.scratch_bytes, needed)
             # Fed rows are a range whether they are shared or not, so one code serves both.
-            ranged = shared or any(isinstance(rows, Fed) for rows in kernel.extents[:1])
+            ranged = shared or any(
+                isinstance(rows, Fed) and rows != 1 for rows in kernel.extents[:1]
+            )
             split = -1 if strand.by_columns else 0 if ranged else None
             made = Flattener(kernel, strand.local, split)
             vectors = vectorise(made.flat, made.extents, target.current().vector_bytes)

@@ -201,7 +201,9 @@ def product_as_sum(node: Node) -> Node | None:
     left, right = node.inputs
     rows, depth, columns = (*left.shape[-2:], right.shape[-1])
     assert rows is not None and depth is not None and columns is not None
-    thin = depth < 2 or columns < 2 or (rows < 2 and isinstance(right.op, Transpose))
+    # A tile of one short row would wait for each addition, where a sum keeps several totals.
+    is_short = columns * node.dtype.itemsize <= 2 * CACHE_LINE and depth <= 2 * LONG_SUM
+    thin = depth < 2 or columns < 2 or (rows < 2 and (is_short or isinstance(right.op, Transpose)))
     if node.dtype.kind == "f" and not thin and rows * depth * columns > SMALL_PRODUCT:
         return None
     right = _reshaped(right, (*right.shape[:-2], 1, depth, columns))

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import functools
 import operator
 import os
 import threading
-from collections.abc import Callable
-from typing import cast
+from collections.abc import Callable, Sequence
+from typing import TypeVar, cast
 
 MOST_THREADS = 64
+MOST_COMPILING = 8
+
+T = TypeVar("T")
 
 register_at_fork = getattr(os, "register_at_fork", lambda **hooks: None)  # Windows has no fork
 
@@ -43,9 +48,9 @@ def available_cores() -> int:
     return min(_core_counter()(), MOST_THREADS)
 
 
-def _default() -> int:
+def _allowed() -> int:
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(int(asked) if asked.isdecimal() and int(asked) else MOST_THREADS, available_cores())
+    return int(asked) if asked.isdecimal() and int(asked) else MOST_THREADS
 
 
 _count: int | None = None
@@ -55,7 +60,7 @@ def get_num_threads() -> int:
     """The number set, or else the cores that this process may use, at most OMP_NUM_THREADS."""
     global _count
     if _count is None:
-        _count = _default()
+        _count = min(_allowed(), available_cores())
     return _count
 
 
@@ -65,3 +70,32 @@ def set_num_threads(count: int | None) -> None:
     if count is not None and not 1 <= operator.index(count) <= MOST_THREADS:
         raise ValueError(f"the number of threads must be from 1 to {MOST_THREADS}, not {count}")
     _count = None if count is None else operator.index(count)
+
+
+def compiling_threads() -> int:
+    """A quota is not looked up: that would take longer than they lose by it, as they never spin."""
+    return min(_count or _allowed(), os.cpu_count() or 1, MOST_COMPILING)
+
+
+def side_by_side(jobs: Sequence[Callable[[], T]], threads: int) -> list[T]:
+    """Their results. This thread takes its part, so it will do if no other can be started."""
+    waiting, results, helpers = collections.deque(enumerate(jobs)), dict[int, T](), []
+
+    def work() -> None:
+        # A job that fails is left to be done again below, where the caller gets its error.
+        with contextlib.suppress(Exception):
+            while True:
+                number, job = waiting.popleft()
+                results[number] = job()
+
+    try:
+        with contextlib.suppress(RuntimeError):
+            for _ in range(min(threads, len(jobs)) - 1):
+                (helper := threading.Thread(target=work, name="gradtable compiler")).start()
+                helpers.append(helper)
+        work()
+    finally:
+        waiting.clear()
+        for helper in helpers:
+            helper.join()
+    return [results[number] if number in results else job() for number, job in enumerate(jobs)]

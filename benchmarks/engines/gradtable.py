@@ -114,11 +114,12 @@ def compilations(network):
     """Its result is how often LLVM runs while predicting on each row count up to the batch."""
     from unittest import mock  # here, to keep it out of the time to a first step
 
-    from autograd.compiler.run import native
+    from autograd.compiler.run import libraries
 
     def count():
         model, _ = _model(network)
-        with mock.patch.object(native, "object_code", wraps=native.object_code) as compiler:
+        compiler = mock.Mock(wraps=libraries.compile_modules)
+        with mock.patch.object(libraries, "compile_modules", compiler):
             for rows in np.random.default_rng(0).permutation(network.batch):
                 model.predict(network.arrays[0][: rows + 1])
         return compiler.call_count

@@ -85,13 +85,13 @@ GRAPHS = {
 def compiled(tmp_path, monkeypatch):
     """The number of kernels in each module that LLVM is given."""
     monkeypatch.setenv("GRADTABLE_CACHE", str(tmp_path))
-    counts, original = [], libraries.compile_module
+    counts, original = [], libraries.compile_modules
 
-    def spy(functions, *options):
-        counts.append(sum(name.startswith("kernel.") for name in functions))
-        return original(functions, *options)
+    def spy(sources, processor):
+        counts.append(sum(name.startswith("kernel.") for name in sources[0].functions))
+        return original(sources, processor)
 
-    monkeypatch.setattr(libraries, "compile_module", spy)
+    monkeypatch.setattr(libraries, "compile_modules", spy)
     return counts
 
 

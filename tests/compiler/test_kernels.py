@@ -72,6 +72,33 @@ def test_products_of_every_layout_and_size(dtype, left, right):
         assert_allclose(got, exact, rtol=0, atol=4 * depth * np.finfo(dtype).eps)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("left", ["plain", "transposed"])
+@pytest.mark.parametrize("right", ["plain", "transposed"])
+@pytest.mark.parametrize("columns", [2, 3, 5, 6, 7, 9, 12])
+def test_narrow_products(dtype, left, right, columns):
+    rng = np.random.default_rng(0)
+    shape = (None, columns)[:: -1 if right == "transposed" else 1]
+    x, y = ag.placeholder((None, None), dtype), ag.placeholder(shape, dtype)
+    f = ag.function([x, y], LAYOUTS[left](x) @ LAYOUTS[right](y))
+    for rows, depth in (3, 200), (13, 41), (37, 18), (50, 19), (70, 16), (61, 2051), (300, 7):
+        a = operand(rng, left, (rows, depth), dtype)
+        b = operand(rng, right, (depth, columns), dtype)
+        LAYOUTS[left](a)[1, -1] = np.inf  # which the lanes past the last term must not meet
+        with guard_pages(at_end=True):
+            got = f(a, b)
+        exact = np.einsum("ik,kj", LAYOUTS[left](a), LAYOUTS[right](b), dtype=float)
+        assert_allclose(got, exact, rtol=0, atol=4 * depth * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("terms", [23, 24, 25, 27, 1500])
+@pytest.mark.parametrize("columns", [7, 32])
+def test_sums_in_several_totals_have_each_term_once(terms, columns):
+    x = ag.placeholder((None, columns), "float32")
+    whole_numbers = np.random.default_rng(0).integers(-999, 999, (terms, columns))
+    assert_array_equal(ag.function([x], x.sum(axis=0))(whole_numbers), whole_numbers.sum(axis=0))
+
+
 @pytest.mark.parametrize("layout", ["plain", "transposed"])
 def test_skipping_zeros_changes_no_bit_and_hides_no_infinity(layout):
     rng = np.random.default_rng(1)
@@ -115,10 +142,11 @@ def test_code_generates_for_other_processors(processor, monkeypatch, foreign_tar
     class Generated(Exception):
         pass
 
-    def generate_only(functions, *_):
+    def generate_only(sources, *_):
         is_mach_o = "apple" in processor.triple and os.name != "nt"  # llvmlite asks for ELF there
         magic = b"\xcf\xfa\xed\xfe" if is_mach_o else b"\x7fELF"
-        assert native.object_code(native.module_text(functions), processor)[:4] == magic
+        [module] = native.compile_modules(sources[:1], processor)
+        assert {code[:4] for code in module.files} == {magic}
         raise Generated
 
     for functions in (
@@ -126,8 +154,8 @@ def test_code_generates_for_other_processors(processor, monkeypatch, foreign_tar
         routines.emit_routine("gradtable.multiply.float32", processor),
     ):
         with pytest.raises(Generated):
-            generate_only(functions)
-    monkeypatch.setattr(libraries, "compile_module", generate_only)
+            generate_only([native.Source(functions)])
+    monkeypatch.setattr(libraries, "compile_modules", generate_only)
     monkeypatch.setattr(target, "current", lambda: processor)
     for seed in range(1, 9):
         with pytest.raises(Generated):

@@ -35,7 +35,8 @@ from autograd.compiler.target import host
 b = Records(host(), 1)
 usual, flushing = (0x1F80, 0x8040) if host().is_x86 else (0, 2**24)
 machine.take_float_mode(b, b.arguments[0] * flushing + usual)
-library = native.Library(native.compile_module({"flush": b.finish()}, host()), host())
+[module] = native.compile_modules([native.Source({"flush": b.finish()})], host())
+library = native.Library(module, host())
 flush = ctypes.CFUNCTYPE(None, ctypes.c_int64)(library.addresses["flush"])
 """
 
@@ -48,7 +49,7 @@ def assembly(functions, processor):
 
 
 def loaded(functions, processor):
-    return native.Library(native.compile_module(functions, processor), processor)
+    return native.Library(*native.compile_modules([native.Source(functions)], processor), processor)
 
 
 def test_the_drivers_clock_counts_nanoseconds():
@@ -87,7 +88,8 @@ def test_a_large_stack_frame_works_on_a_new_thread():
         word = np.dtype("int64")
         place = b.at(b.room(word, 2**15), b.arguments[0], word).convert("ptrtoint", word)
         b.set(place, 0, 7)
-        module = native.compile_module({"deep": b.finish(b.get(place, 0))}, host())
+        source = native.Source({"deep": b.finish(b.get(place, 0))})
+        [module] = native.compile_modules([source], host())
         library = native.Library(module, host())
         deep = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(library.addresses["deep"])
         threading.Thread(target=lambda: print(deep(0), deep(2**15 - 1))).start()

@@ -32,6 +32,7 @@ def training(sizes, batch):
 
 
 NETWORKS = [((784, 300, 10), 100), ((30, 64, 64, 64, 64, 5), 70), ((200, 400, 9), 600)]
+NETWORKS += [((70, 5, 3), 300), ((40, 420, 500, 5), 72)]
 
 
 @pytest.mark.parametrize(("sizes", "batch"), NETWORKS)
@@ -50,6 +51,19 @@ def test_a_plan_for_many_cores_gives_the_same_bits(sizes, batch, monkeypatch):
     for result in results[1:]:
         for got, expected in zip(result, results[0], strict=True):
             assert_array_equal(got, expected)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "batch", "by_columns"), [((9, 420, 500, 3), 72, False), ((100, 2000, 3), 72, True)]
+)
+def test_threads_update_the_part_of_a_matrix_that_they_multiply_by(sizes, batch, by_columns):
+    model, step, data = training(sizes, batch)
+    largest = max(model.parameters().values(), key=lambda variable: variable.value.size)
+    with planned_for(2):
+        plan = step._compiler().plan(step._by_input([x.shape for x in data]))
+    strands = [strand for stage in plan.program for strand in stage.strands]
+    [update] = [s for s in strands if any(x.home.node is largest for x in s.kernels[-1].writes)]
+    assert update.rows > 1 and update.by_columns == by_columns
 
 
 def fewest_units(function, *arguments):
@@ -89,7 +103,7 @@ def simulate():
     """Runs the driver's judgement on the times that `seconds(step, is_alone)` makes up."""
     b = Records(target.host(), 2)
     note_step(b, *b.arguments)
-    module = native.compile_module({"note": b.finish()}, target.host())
+    [module] = native.compile_modules([native.Source({"note": b.finish()})], target.host())
     library = native.Library(module, target.host())
 
     def run(seconds, steps, alone=False):

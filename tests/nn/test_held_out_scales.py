@@ -42,7 +42,9 @@ def test_it_equals_a_layer_made_from_the_training_rows(given):
     model.predict(X)  # what this has compiled must not be used again
     history, (rows, held) = fit(model, validation=0.2)
     np.testing.assert_allclose(scales(model.layers[0]), scales(nn.Standardize(X[rows])), rtol=1e-6)
-    assert history.validation_loss[-1] == pytest.approx(np.mean((model.predict(X[held]) - Y[held]) ** 2))
+    assert history.validation_loss[-1] == pytest.approx(
+        np.mean((model.predict(X[held]) - Y[held]) ** 2)
+    )
 
 
 def test_each_input_has_its_own_layer_measured():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 
@@ -10,6 +11,7 @@ import numpy as np
 from autograd.compiler.emit import routines
 from autograd.compiler.emit.builder import Builder, Code
 from autograd.compiler.emit.elementwise import SCALAR_OPS
+from autograd.compiler.emit.matmul.narrow import GROUP
 from autograd.compiler.emit.matmul.problem import BLOCK_ROWS, BLOCK_WIDTH, Problem
 from autograd.compiler.emit.point import Point, insist_on
 from autograd.compiler.emit.values import Value
@@ -65,7 +67,7 @@ def _nest(
 
 def _reduce_and_store(point: Point, fold: Fold) -> None:
     """All that happens at one point of the parallel axes."""
-    b, kernel, (along, lanes, long_sums) = point.builder, point.kernel, point.vectors
+    b, kernel, (along, lanes, long_sums, count) = point.builder, point.kernel, point.vectors
     reduction = kernel.instructions[kernel.total]
     dtype, [term] = reduction.dtype, reduction.operands
     working = FLOAT64 if fold.combine is _ADD and dtype == FLOAT32 and long_sums else dtype
@@ -80,7 +82,17 @@ def _reduce_and_store(point: Point, fold: Fold) -> None:
         return [total]
 
     start = b.constant(np.frombuffer(fold.start, dtype)[0], working, lanes)
-    [total] = _nest(point, range(kernel.parallel, len(kernel.extents)), accumulate, [start])
+    reduced, ranges = range(kernel.parallel, len(kernel.extents)), dict[int, Range]()
+    if count > 1:
+        (axis,), (_, stop) = reduced, point.range(kernel.parallel)
+        ranges[axis] = stop & -count, stop
+        with b.loop(0, ranges[axis][0], count, [start] * count) as terms:
+            points = (point.at(axis, terms.index + later) for later in range(count))
+            terms.carried = [
+                accumulate(x, [total])[0] for x, total in zip(points, terms.carried, strict=True)
+            ]
+        start = functools.reduce(fold.combine.emit, terms.carried)
+    [total] = _nest(point, reduced, accumulate, [start], ranges)
     if kernel.mode is not Mode.RUNNING:
         total = total.fold(fold.combine.emit) if folds_lanes else total
         point.after(total.cast(dtype)).store()
@@ -140,7 +152,7 @@ def _equal_parts(b: Builder, size: Value | int, most: int, unit: int) -> Value |
 
 def _block(point: Point, factors: Factors, row: int | None, rows: Range, columns: Range) -> None:
     b, kernel, lanes = point.builder, point.kernel, point.vectors.lanes
-    (left, right, rounds), dtype = factors, kernel.instructions[kernel.total].dtype
+    (left, right, _), dtype = factors, kernel.instructions[kernel.total].dtype
     column, depth = kernel.parallel - 1, kernel.parallel
     insist_on(dtype, left, right)
 
@@ -162,7 +174,7 @@ def _block(point: Point, factors: Factors, row: int | None, rows: Range, columns
         depth=b.integer(point.range(depth)[1]),
         scratch=point.scratch,
     )
-    b.call(routines.name_of("round_and_multiply" if rounds else "multiply", dtype), problem, None)
+    _multiply(point, factors, row, problem)
 
     streamed = [] if row is None else _streamed(kernel, row)
 
@@ -177,6 +189,32 @@ def _block(point: Point, factors: Factors, row: int | None, rows: Range, columns
 
     ranges = {column: columns} if row is None else {row: rows, column: columns}
     _nest(point, [*ranges], write_back, ranges=ranges)
+
+
+def _multiply(point: Point, factors: Factors, row: int | None, problem: Problem) -> None:
+    """Call the routine that suits the whole product, however threads have divided it."""
+    b, kernel, (left, right, rounds) = point.builder, point.kernel, factors
+    column, depth = kernel.parallel - 1, kernel.parallel
+    columns, terms = kernel.extents[column], kernel.extents[depth]
+    lanes, strides = b.target.lanes(left.dtype), left.offset.strides
+    vectors = math.ceil(GROUP * columns / lanes) if isinstance(columns, int) else GROUP
+    is_narrow = 0 < vectors < GROUP and b.target.masks_are_free
+
+    def call(way: str) -> None:
+        b.call(routines.name_of(way, left.dtype), problem, None)
+
+    if rounds:
+        call("round_and_multiply")
+    elif is_narrow and strides[depth] == 1 and 1 in right.offset.strides[column:]:
+        is_short = isinstance(terms, int) and terms < 2 ** (vectors + 1)
+        call("multiply" if is_short else f"multiply_by_terms{vectors}")
+    elif is_narrow and row is not None and strides[row] == right.offset.strides[column] == 1:
+        with b.when(is_tall := problem.rows >= 3 * GROUP):
+            call(f"multiply_by_rows{vectors}")
+        with b.when(~is_tall):
+            call("multiply")
+    else:
+        call("multiply")
 
 
 def _streamed(kernel: Flat, row: int) -> list[Access]:

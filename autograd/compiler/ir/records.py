@@ -76,4 +76,5 @@ MAILBOX_PITCH = 16  # two cache lines, which processors fetch together
 IDLE, POSTED, WORKING = range(3)
 
 ROUTINE_PREFIX = "gradtable."  # of the functions that kernels call in other libraries of ours
+DRIVER = f"{ROUTINE_PREFIX}driver"
 SCIPY_PREFIX = "scipy."  # of those that a Cython module of SciPy exports

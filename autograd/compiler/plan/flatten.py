@@ -31,7 +31,8 @@ class Flattener:
             self._instructions.append(self._instruction(expr))
             self._numbers[expr] = len(self._numbers)
         writes = [flat.Write(self._access(s.target), self._of(s.value)) for s in kernel.stores]
-        extents = tuple(map(self._number, self.extents))
+        # A lone row gets code of its own, since its loops would cost as much as their bodies.
+        extents = tuple([1 if extent == 1 else self._number(extent) for extent in self.extents])
         split = None if split is None else split % self._parallel
         uncut = None
         if kernel.uncut:  # the cut axis may have merged with those after it

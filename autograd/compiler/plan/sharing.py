@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
 from autograd.compiler.ir.expressions import Buffer, Load
 from autograd.compiler.ir.steps import SCATTERING, Kernel, Native
@@ -20,12 +21,24 @@ class Sharing:
         plain = [kernel for kernel in kernels if len(kernel.extents) < 3 and not kernel.uncut]
         products = {kernel: kernel.product for kernel in plain if kernel.product}
         self.by_columns = {k for k in products if _is_short_and_wide(k, products[k].right)}
-        # A thread then updates the same columns that it multiplies by, and they never move.
-        matrices = {products[kernel].right.buffer for kernel in self.by_columns}
-        self.by_columns |= {k for k in products if any(b.overwrites in matrices for b in k.writes)}
+        self._keep_weights_in_place(kernels, products)
         whole = {kernel for kernel in products if len(kernel.extents) == 1} - self.by_columns
         self.divisible = {k for k in kernels if k.extents and k.mode not in SCATTERING} - whole
         self._strides: dict[Native, dict[Buffer, int | None]] = {}
+
+    def _keep_weights_in_place(self, kernels: list[Native], products: Iterable[Native]) -> None:
+        """A thread updates the part of a matrix that it multiplies by, which then never moves."""
+        has_own_columns: dict[Buffer | None, bool] = {}
+        for kernel in kernels:
+            if (product := kernel.product) and (kernel in self.by_columns or kernel.uncut):
+                is_turned = product.right.offset.stride(len(kernel.extents) - 1) != 1
+                has_own_columns.setdefault(product.right.buffer, not (kernel.uncut or is_turned))
+        for kernel in products:
+            for buffer in kernel.writes:
+                if has_own_columns.get(buffer.overwrites):
+                    self.by_columns.add(kernel)
+                elif buffer.overwrites in has_own_columns:
+                    self.by_columns.discard(kernel)
 
     def rows(self, kernel: Native) -> int:
         if kernel not in self.divisible:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from autograd.compiler.ir.flat import Access, Flat, Integer, Vectors
+from autograd.compiler.ir.flat import Access, Flat, Fold, Integer, Vectors
 from autograd.compiler.ir.steps import SCATTERING, Mode
 from autograd.rewrite.simplify import LONG_SUM
 
 FEW_ROWS = 4
+SEVERAL_TOTALS = 24  # terms; the processor overlaps shorter sums with what follows
 
 
 def vectorise(kernel: Flat, extents: Sequence[int], vector_bytes: int) -> Vectors:
@@ -20,7 +21,7 @@ def vectorise(kernel: Flat, extents: Sequence[int], vector_bytes: int) -> Vector
     axes = [axis for axis in reversed(range(len(extents))) if _is_safe(kernel, axis)]
     choices = [*[Vectors(axis, _lanes(kernel, axis, vector_bytes)) for axis in axes], Vectors()]
     best = min(choices, key=lambda choice: _instructions(kernel, extents, choice, vector_bytes))
-    terms, lanes = math.prod(extents[kernel.parallel :]), best.lanes
+    terms, lanes, totals = math.prod(extents[kernel.parallel :]), best.lanes, 1
     if best.axis is not None:
         size, reduced = extents[best.axis], best.axis >= kernel.parallel
         if size <= FEW_ROWS:  # of a size that is fed, too: whole vectors are slow to rearrange
@@ -30,9 +31,24 @@ def vectorise(kernel: Flat, extents: Sequence[int], vector_bytes: int) -> Vector
         is_light = kernel.total >= 0 and kernel.cost < 24
         while is_light and lanes < 4 * best.lanes and size >= lanes * (8 if reduced else 2):
             lanes *= 2
+        if (
+            kernel.total >= 0
+            and kernel.term_cost < 12
+            and not reduced
+            and _is_plain_sum(kernel)
+            and terms >= SEVERAL_TOTALS
+        ):
+            totals = 4 * best.lanes // max(lanes, best.lanes)
+            terms = math.ceil(terms / totals)
     if best.axis is not None and best.axis >= kernel.parallel:
         terms = terms // extents[best.axis] * math.ceil(extents[best.axis] / lanes) if terms else 0
-    return Vectors(best.axis, lanes, terms > LONG_SUM)
+    return Vectors(best.axis, lanes, terms > LONG_SUM, totals)
+
+
+def _is_plain_sum(kernel: Flat) -> bool:
+    action = kernel.instructions[kernel.total].action
+    is_sum = isinstance(action, Fold) and action.combine.name == "add"
+    return is_sum and kernel.mode is Mode.SET and len(kernel.extents) == kernel.parallel + 1
 
 
 def _is_safe(kernel: Flat, axis: int) -> bool:
@@ -75,10 +91,13 @@ def _instructions(
         stride = kernel.near_stride(access, axis, vector_bytes)
         return 4 + 2 * choice.lanes if stride is None else 1 if stride == 1 else 3 * abs(stride)
 
-    costs = [moving(i.action) if type(i.action) is Access else i.cost for i in kernel.instructions]
+    costs = {False: 2.0, True: 0.0}  # of each term, and of what follows their reduction
+    for number, i in enumerate(kernel.instructions):
+        cost = moving(i.action) if type(i.action) is Access else i.cost
+        costs[kernel.is_after_the_terms(number)] += cost
     if choice.axis is not None and choice.axis >= kernel.parallel:
         ending = 3 * math.log2(choice.lanes)
     else:
         ending = sum(moving(write.access) for write in kernel.writes)
     points, terms = math.prod(turns[: kernel.parallel]), math.prod(turns[kernel.parallel :])
-    return points * (terms * (2 + sum(costs)) + ending)
+    return points * (terms * costs[False] + costs[True] + ending)

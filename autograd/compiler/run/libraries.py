@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 
 from autograd.compiler.cache import disk
 from autograd.compiler.ir.blueprint import KernelName
-from autograd.compiler.ir.records import ROUTINE_PREFIX, SCIPY_PREFIX
+from autograd.compiler.ir.records import DRIVER, ROUTINE_PREFIX, SCIPY_PREFIX
 from autograd.compiler.run.cpython import exported_address
-from autograd.compiler.run.native import Library, Module, compile_module
-from autograd.compiler.target import Target
+from autograd.compiler.run.native import Library, Module, Source, compile_modules
+from autograd.compiler.target import Target, host
 from autograd.runtime.threads import compiling
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ class Loaded:
 
 by_symbol: weakref.WeakValueDictionary[tuple[str, Target], Loaded] = weakref.WeakValueDictionary()
 _recent: deque[list[Loaded]] = deque(maxlen=32)  # outlives its function, for the next one like it
+_routines: dict[tuple[str, Target], Library] = {}
 
 
 def module_named(
@@ -39,7 +40,15 @@ def module_named(
     module: Module | None = disk.load(name, target)
     if module is None:
         with compiling:
-            module = compile_module(emit(), target, optimise)
+            source = Source(emit(), optimise)
+            # What would be compiled next is compiled with it, so that more threads have work.
+            wanted = [*source.calls, *[DRIVER] * (target == host() and name != DRIVER)]
+            new = [routine for routine in wanted if _is_new(routine, target)]
+            sources = [source, *[Source(_emit_routine(routine, target)) for routine in new]]
+            module, *others = compile_modules(sources, target)
+            for routine, made in zip(new, others, strict=True):
+                _routines[routine, target] = Library(made, target)
+                disk.store(routine, target, made)
         disk.store(name, target, module)
     return module
 
@@ -47,7 +56,7 @@ def module_named(
 def load_batch(batch: str, module: Module, target: Target) -> dict[str, Loaded]:
     """A module's kernels, by their symbols."""
     routines = [name for name in module.calls if name.startswith(ROUTINE_PREFIX)]
-    links = {name: _routine(name, target).addresses[name] for name in routines}
+    links = {name: load_routine(name, target).addresses[name] for name in routines}
     links |= {x: _in_scipy(x) for x in module.calls if x.startswith(SCIPY_PREFIX)}
     library = Library(module, target, links)
     kernels = {symbol: Loaded(KernelName(symbol, batch), library) for symbol in module.defines}
@@ -85,11 +94,21 @@ def _in_scipy(name: str) -> int:
         os.environ.pop(variable, None)
 
 
-@functools.cache
-def _routine(name: str, target: Target) -> Library:
-    def emit() -> Mapping[str, Code]:
-        from autograd.compiler.emit.routines import emit_routine
+def _is_new(name: str, target: Target) -> bool:
+    """Whether this is a routine that would have to be compiled."""
+    is_wanted = name.startswith(ROUTINE_PREFIX) and (name, target) not in _routines
+    return is_wanted and disk.load(name, target) is None
 
-        return emit_routine(name, target)
 
-    return Library(module_named(name, target, emit), target)
+def _emit_routine(name: str, target: Target) -> Mapping[str, Code]:
+    from autograd.compiler.emit.routines import emit_routine
+
+    return emit_routine(name, target)
+
+
+def load_routine(name: str, target: Target) -> Library:
+    """Code that all programs share. It stays loaded."""
+    if (name, target) not in _routines:
+        module = module_named(name, target, lambda: _emit_routine(name, target))
+        _routines[name, target] = Library(module, target)
+    return _routines[name, target]

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import llvmlite.binding as llvm
 
 from autograd.compiler.run import system
 from autograd.compiler.target import Target
-from autograd.runtime.threads import compiling
+from autograd.runtime.threads import compiling, compiling_threads, side_by_side
 
 if TYPE_CHECKING:
     from autograd.compiler.emit.builder import Code
 
 LIBRARY_BYTES = 2**16  # what LLVM holds for a loaded module, beside its code
+SHORTEST_PART = 20_000  # characters of IR; each part costs LLVM some milliseconds to begin
 
 
 @functools.cache
@@ -50,22 +52,66 @@ def object_code(text: str, target: Target, optimise: bool = True) -> bytes:
     ):
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
-        return bytes(machine.emit_object(module))
+        return _emit_object(machine, module)
+
+
+def _emit_object(machine: Any, module: Any) -> bytes:
+    """`machine.emit_object(module)`, without the lock that lets one thread into llvmlite at a time.
+
+    LLVM itself needs none between threads that each have their own context and machine.
+    """
+    library = llvm.ffi.lib
+    locked = library.LLVMPY_TargetMachineEmitToMemory
+    with llvm.ffi.OutputString() as error:
+        if not (made := getattr(locked, "_cfn", locked)(machine, module, 1, error)):
+            raise RuntimeError(str(error))
+    code = ctypes.string_at(library.LLVMPY_GetBufferStart(made), library.LLVMPY_GetBufferSize(made))
+    library.LLVMPY_DisposeMemoryBuffer(made)
+    return code
+
+
+class Source(NamedTuple):
+    functions: Mapping[str, Code]
+    optimise: bool = True
+
+    @property
+    def calls(self) -> list[str]:
+        called = {name for code in self.functions.values() for name in code.declarations}
+        return sorted(called.difference(self.functions))
 
 
 class Module(NamedTuple):
-    """An object file, with the names of the functions that it defines and of those it calls."""
+    """Object files, with the names of the functions that they define and of those they call."""
 
-    code: bytes
+    files: list[bytes]
     defines: list[str]
     calls: list[str]
 
 
-def compile_module(functions: Mapping[str, Code], target: Target, optimise: bool = True) -> Module:
-    called = {name for code in functions.values() for name in code.declarations}
+def compile_modules(sources: Sequence[Source], target: Target) -> list[Module]:
+    """All at once, in parts that threads share."""
+    threads = compiling_threads()
+    whole = sum(len(code.text) for source in sources for code in source.functions.values())
+    length = whole if threads == 1 else max(SHORTEST_PART, whole // (3 * threads))
+    parts = [(n, text) for n, source in enumerate(sources) for text in _parts(source, length)]
+    parts.sort(key=lambda part: -len(part[1]))  # so that the threads end together
+    modules = [Module([], [*source.functions], source.calls) for source in sources]
     with compiling:
-        code = object_code(module_text(functions), target, optimise)
-    return Module(code, [*functions], sorted(called.difference(functions)))
+        _initialise()
+        jobs = [functools.partial(object_code, x, target, sources[n].optimise) for n, x in parts]
+        for (number, _), code in zip(parts, side_by_side(jobs, threads), strict=True):
+            modules[number].files.append(code)
+    return modules
+
+
+def _parts(source: Source, length: int) -> Iterator[str]:
+    """Modules of whole functions, each with about so many characters."""
+    part, filled = {}, 0
+    for number, (name, code) in enumerate(source.functions.items(), 1):
+        part[name], filled = code, filled + len(code.text)
+        if filled >= length or number == len(source.functions):
+            yield module_text(part)
+            part, filled = {}, 0
 
 
 #: They are closed when the next library loads. A library may die on any thread and at any time,
@@ -90,8 +136,9 @@ class Library:
             with llvm.parse_assembly("") as empty:  # an engine needs one, and would compile it
                 engine = llvm.create_mcjit_compiler(empty, _machine(target, False))
                 engine.remove_module(empty)
-            engine.add_object_file(llvm.ObjectFileRef.from_data(module.code))
+            for code in module.files:
+                engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             engine.finalize_object()
             self.addresses = {name: engine.get_function_address(name) for name in module.defines}
-        self.bytes = LIBRARY_BYTES + len(module.code)
+        self.bytes = LIBRARY_BYTES + sum(map(len, module.files))
         weakref.finalize(self, _unused_engines.append, engine).atexit = False

@@ -6,16 +6,14 @@ import ctypes
 import functools
 import threading
 from queue import SimpleQueue
-from typing import Any
 
 import numpy as np
 
 from autograd.compiler import target
-from autograd.compiler.ir.records import MAILBOX_PITCH, Pace, Pool, Status
+from autograd.compiler.ir.records import DRIVER, MAILBOX_PITCH, Pace, Pool, Status
 from autograd.compiler.run import system
 from autograd.compiler.run.cpython import as_builtin
-from autograd.compiler.run.libraries import module_named
-from autograd.compiler.run.native import Library
+from autograd.compiler.run.libraries import load_routine
 from autograd.core.arrays import aligned_bytes
 from autograd.runtime.threads import MOST_THREADS, compiling, get_num_threads, register_at_fork
 
@@ -24,8 +22,7 @@ class Driver:
     """`call((job, *arrays))` runs a job. Workers wait in native code, and sleep here when idle."""
 
     def __init__(self) -> None:
-        module = module_named("driver", target.host(), _emit_driver)
-        self._library = Library(module, target.host())
+        self._library = load_routine(DRIVER, target.host())
         self.entries = entry = self._library.addresses
         #: What a program's status starts with.
         self.services = {
@@ -84,12 +81,6 @@ class Driver:
             self._work(self.pool, number)
             self._asleep.add(number)
             self._alarms[number].get()
-
-
-def _emit_driver() -> Any:
-    from autograd.compiler.emit.driver import emit_driver
-
-    return emit_driver(target.host())
 
 
 _the_driver = functools.cache(Driver)

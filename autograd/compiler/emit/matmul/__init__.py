@@ -1,4 +1,4 @@
-"""The routine that multiplies one block of a matrix product. All products of a dtype share it."""
+"""The routines that multiply one block of a matrix product. All products share them."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 
 from autograd.compiler.emit.builder import Builder, Code
+from autograd.compiler.emit.matmul import narrow
 from autograd.compiler.emit.matmul.bfloat16 import Paired, multiply_pairs
 from autograd.compiler.emit.matmul.dense import multiply_dense
 from autograd.compiler.emit.matmul.pack import pack
@@ -17,10 +18,10 @@ from autograd.core.arrays import BOOL, DType
 TURNING_DEPTH = 64  # terms; with fewer, transposing the result costs more than it saves
 
 
-def emit_multiply(name: str, dtype: DType, target: Target, rounds: bool) -> dict[str, Code]:
-    """If it `rounds`, the factors are rounded to bfloat16."""
-    routines = (Paired if rounds else Routines)(dtype, target)
-    routines.define(name, functools.partial(_multiply, multiply_pairs if rounds else _multiply_run))
+def emit_multiply(name: str, way: str, dtype: DType, target: Target) -> dict[str, Code]:
+    """The routine that multiplies in one of the `WAYS`."""
+    routines = (Paired if WAYS[way] is multiply_pairs else Routines)(dtype, target)
+    routines.define(name, functools.partial(_multiply, WAYS[way]))
     return routines.functions
 
 
@@ -51,3 +52,12 @@ def _multiply_run(r: Routines, b: Builder, p: Problem) -> None:
         pack(r, b, back._replace(depth=p.rows))
     with b.when(~has_left_zeros & ~turns):
         multiply_dense(r, b, p)
+
+
+#: A number counts the vectors that the columns of a narrow product take, at four lanes each.
+WAYS: dict[str, Callable[..., None]] = {
+    "multiply": _multiply_run,
+    "round_and_multiply": multiply_pairs,
+    **{f"multiply_by_terms{n}": functools.partial(narrow.by_terms, n) for n in (1, 2, 3)},
+    **{f"multiply_by_rows{n}": functools.partial(narrow.by_rows, n) for n in (1, 2, 3)},
+}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable, Sequence
 
 from autograd.compiler.emit.builder import Builder
 from autograd.compiler.emit.matmul.pack import packed
@@ -29,16 +30,31 @@ def multiply_panel(r: Routines, b: Builder, p: Problem, vectors: Value, depth_do
             b.call(name, [*p, depth_done], None)
 
 
-def _tiles(vectors: int, r: Routines, b: Builder, p: Problem, depth_done: Value) -> None:
-    """One panel: the tallest tiles that fit the registers, then shorter ones for the rest."""
-    tallest = min(8, r.target.registers * 3 // 4 // vectors)
-    last, first_row = r.last_mask(b, p, vectors), b.integer(0)
-    for height in (tallest, 4, 2, 1):
-        with b.loop(first_row, p.rows - (height - 1), height, [first_row]) as loop:
+def in_tiles(
+    b: Builder, count: Value, heights: Sequence[int], tile: Callable[[list[Value]], None]
+) -> None:
+    """Emit `tile(rows)` for `count` rows. The last few go to the lower `heights`.
+
+    If even the lowest is too tall for them, it has the last row several times.
+    """
+    first = b.integer(0)
+    for height in heights:
+        is_lowest = height == heights[-1]
+        with b.loop(first, count if is_lowest else count - (height - 1), height, [first]) as loop:
             rows = [loop.index + row for row in range(height)]
-            _tile(r, b, p, rows, vectors, last, depth_done > 0)
+            tile([b.smaller(row, count - 1) for row in rows] if is_lowest else rows)
             loop.carried = [loop.index + height]
-        first_row = loop.carried[0]
+        first = loop.carried[0]
+
+
+def _tiles(vectors: int, r: Routines, b: Builder, p: Problem, depth_done: Value) -> None:
+    """One panel."""
+    last = r.last_mask(b, p, vectors)
+
+    def tile(rows: list[Value]) -> None:
+        _tile(r, b, p, rows, vectors, last, depth_done > 0)
+
+    in_tiles(b, p.rows, r.heights(vectors), tile)
 
 
 def _tile(

@@ -64,6 +64,14 @@ class Routines:
         self.widest_tile = target.registers // 8  # in vectors
         self.functions: dict[str, Code] = {}
 
+    def heights(self, vectors: int) -> list[int]:
+        """Of tiles so wide: the tallest that fits the registers, and lower ones for the last rows.
+
+        With under six sums, a tile would only wait for its additions.
+        """
+        tallest = min(8, self.target.registers * 3 // 4 // vectors)
+        return [tallest, *[h for h in (4, 2) if h < tallest and h * vectors >= 6]]
+
     def add_product(self, left: Value, right: Value, total: Value) -> Value:
         return left.times_plus(right, total)
 
