@@ -15,7 +15,7 @@ MOST = 64
 FEW = 16  # pieces
 VAST = 2**21  # elements read
 WORTHWHILE = 2**12  # elements read
-LARGE_WEIGHTS = 2**15  # elements
+LARGE_MATRIX = 3 * 2**15  # bytes; each thread keeps to a part of such a matrix, in its own cache
 
 
 def piece_length(size: int) -> int:
@@ -56,9 +56,9 @@ def length_over_batch(rows: int, depth: int, columns: int) -> int | None:
     return length if 2 * math.ceil(depth / length) * rows * columns <= read else None
 
 
-def length_over_weights(rows: int, depth: int, columns: int) -> int | None:
+def length_over_weights(rows: int, depth: int, row_bytes: int) -> int | None:
     """For a few rows times a large variable: a thread reads the rows of it that it will update."""
-    if depth < max(SHORTEST, 2 * rows) or depth * columns < LARGE_WEIGHTS:
+    if depth < max(SHORTEST, 2 * rows) or depth * row_bytes < LARGE_MATRIX:
         return None
     count = 2 if depth < 16 * rows else 4
     return (depth + count - 1) // count

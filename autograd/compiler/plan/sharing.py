@@ -7,9 +7,7 @@ from collections.abc import Iterable
 
 from autograd.compiler.ir.expressions import Buffer, Load
 from autograd.compiler.ir.steps import SCATTERING, Kernel, Native
-from autograd.compiler.plan.pieces import piece_length
-
-LARGE_MATRIX = 2**18  # bytes; threads take columns of such a matrix, to keep them in their caches
+from autograd.compiler.plan.pieces import LARGE_MATRIX, piece_length
 
 
 class Sharing:

@@ -15,12 +15,13 @@ from dataclasses import dataclass, field
 
 from autograd.compiler.ir.expressions import Buffer, Role
 from autograd.compiler.ir.steps import Alone, Kernel, Native, Step
-from autograd.compiler.plan import pieces
+from autograd.compiler.plan.pieces import LARGE_MATRIX
 from autograd.compiler.plan.sharing import Sharing
 from autograd.core.walks import ancestors_first
 
 SHARED_PROGRAM = 8000  # nanoseconds; less work than this does not repay waking a core
 NANOSECONDS_PER_THREAD = 2000  # nor, in one stage, meeting at its end and moving data
+SHARED_STAGE = 1600  # a second thread pays sooner, since its data then stays where it is
 NANOSECONDS_AHEAD = 5_000_000  # of a loop's turns without a barrier; then Ctrl-C is looked for
 MOST_GAIN_AHEAD = 4  # a share of such a turn may be so many times smaller
 BLOCK_BYTES = 2**17  # what one block of a strand should touch
@@ -78,9 +79,8 @@ def schedule(steps: list[Step], vector_bytes: int, cores: int, turns: int) -> li
             continue
         shared = sum(time[kernel] for kernel in group if sharing.rows(kernel) > 1)
         at_once = min(turns, int(NANOSECONDS_AHEAD // (shared + 1))) if runs_ahead else 1
-        threads = int(shared // NANOSECONDS_PER_THREAD)
-        if at_once > 1:
-            threads = int(shared * min(at_once, MOST_GAIN_AHEAD) // NANOSECONDS_PER_THREAD)
+        worth = shared * min(max(at_once, 1), MOST_GAIN_AHEAD)
+        threads = max(int(worth // NANOSECONDS_PER_THREAD), 2 * (worth >= SHARED_STAGE))
         if threads < 2:
             program.append(Stage([Strand(group, 1)], 1))
         else:
@@ -177,7 +177,7 @@ def _join_like_strands(strands: list[Strand]) -> None:
     for strand in strands:
         kernel, *others = strand.kernels
         # Larger weights stay with the threads that multiply by them.
-        is_small = math.prod(kernel.extents) < pieces.LARGE_WEIGHTS and not strand.by_columns
+        is_small = all(x.bytes < LARGE_MATRIX for x in kernel.writes) and not strand.by_columns
         is_plain = strand.rows > 1 and not others and not kernel.uncut
         if isinstance(kernel, Kernel) and is_small and is_plain:
             groups[kernel.extents, kernel.reduced, len(kernel.body)].append(strand)

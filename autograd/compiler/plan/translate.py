@@ -132,7 +132,7 @@ class Translator(Inliner):
             axes = self.axis(0, shape[0]), self.axis(1, shape[1]), self.axis(2, depth)
             whole = product(axes[:2], axes[2:])
             if whole.right.buffer.node in self._updated and whole.right.offset.stride(1) == 1:
-                length = pieces.length_over_weights(shape[0], depth, shape[1])
+                length = pieces.length_over_weights(shape[0], depth, shape[1] * node.dtype.itemsize)
             elif abs(whole.left.offset.stride(2)) >= abs(whole.left.offset.stride(0)):
                 length = pieces.length_over_batch(shape[0], depth, shape[1])
         yield from self._reducing(node, shape, [depth], length, product, "add", 0)
