@@ -91,6 +91,18 @@ def test_narrow_products(dtype, left, right, columns):
         assert_allclose(got, exact, rtol=0, atol=4 * depth * np.finfo(dtype).eps)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [(50, 63, 17), (1100, 300, 19), (200, 47, 3), (64, 256, 66)])
+def test_turning_a_product_to_fill_its_vectors_changes_no_bit(dtype, shape):
+    (depth, rows, columns), rng = shape, np.random.default_rng(3)
+    a, b = (operand(rng, "plain", (depth, n), dtype) for n in (rows, columns))
+    x, spread = ag.placeholder(a.shape, dtype), ag.placeholder((depth, 2 * rows), dtype)
+    with guard_pages(at_end=True):
+        turned = ag.function([x], x.T @ b)(a)
+    assert_array_equal(turned, ag.function([spread], spread[:, ::2].T @ b)(a.repeat(2, axis=1)))
+    assert_allclose(turned, a.T @ b, rtol=0, atol=2000 * np.finfo(dtype).eps)
+
+
 @pytest.mark.parametrize("terms", [23, 24, 25, 27, 1500])
 @pytest.mark.parametrize("columns", [7, 32])
 def test_sums_in_several_totals_have_each_term_once(terms, columns):

@@ -23,6 +23,8 @@ from autograd.core.arrays import FLOAT32, FLOAT64
 
 LONG_BODY = 16  # from this cost on, a loop's body is not emitted a second time for its tail
 TILE_VECTORS = 4  # blocks are a multiple of this wide, or their tiles would be narrow
+#: The terms or rows from which a narrow product pays, by the vectors that its columns take.
+FEWEST_GROUPED = {1: 8, 2: 12, 3: 28}
 STREAMED = 2**18  # elements; a matrix of so many is not in the cache
 ROWS_AHEAD = 4  # how early a write-back asks for the rows of such a matrix
 
@@ -206,10 +208,10 @@ def _multiply(point: Point, factors: Factors, row: int | None, problem: Problem)
     if rounds:
         call("round_and_multiply")
     elif is_narrow and strides[depth] == 1 and 1 in right.offset.strides[column:]:
-        is_short = isinstance(terms, int) and terms < 2 ** (vectors + 1)
+        is_short = isinstance(terms, int) and terms < FEWEST_GROUPED[vectors]
         call("multiply" if is_short else f"multiply_by_terms{vectors}")
     elif is_narrow and row is not None and strides[row] == right.offset.strides[column] == 1:
-        with b.when(is_tall := problem.rows >= 3 * GROUP):
+        with b.when(is_tall := problem.rows >= FEWEST_GROUPED[vectors]):
             call(f"multiply_by_rows{vectors}")
         with b.when(~is_tall):
             call("multiply")

@@ -15,7 +15,7 @@ from autograd.compiler.emit.matmul.sparse import is_sparse, multiply_sparse
 from autograd.compiler.target import Target
 from autograd.core.arrays import BOOL, DType
 
-TURNING_DEPTH = 64  # terms; with fewer, transposing the result costs more than it saves
+TURNING_DEPTH = 48  # terms; with fewer, transposing the result costs more than it saves
 
 
 def emit_multiply(name: str, way: str, dtype: DType, target: Target) -> dict[str, Code]:
@@ -37,21 +37,24 @@ def _multiply(multiply_run: Callable[..., None], r: Routines, b: Builder, p: Pro
 
 def _multiply_run(r: Routines, b: Builder, p: Problem) -> None:
     """Sparse or dense, as it is or turned: all add the same terms in the same order."""
-    sparse, has_left_zeros = r.define("sparse", multiply_sparse), is_sparse(r, b, p)
     turned = p.turned(b.at(p.scratch, SPARE), r.padded(p.rows))
-    # In x.T @ g, the zeros are often in g, and the rows of x serve as they are for a right matrix.
-    may_turn = ~has_left_zeros & p.left_row.equals(1) & (p.depth >= TURNING_DEPTH)
-    with b.when(may_turn, [b.constant(False, BOOL)]) as asked:
-        asked.carried = [is_sparse(r, b, turned)]
-    (turns,) = asked.carried
-    with b.when(has_left_zeros):
-        b.call(sparse, p, None)
+    has_zeros = is_sparse(r, b, p)
+    # In x.T @ g, the rows of x serve as they are for a right matrix. The zeros are often in g,
+    # and x may fill its vectors better.
+    may_turn = ~has_zeros & p.left_row.equals(1) & (p.depth >= TURNING_DEPTH)
+    with b.when(may_turn, [has_zeros, b.constant(False, BOOL)]) as asked:
+        has_right_zeros = is_sparse(r, b, turned)
+        is_fuller = 8 * (p.columns + 1) * turned.pitch < 7 * p.rows * r.padded(p.columns)
+        asked.carried = [has_right_zeros, has_right_zeros | is_fuller]
+    is_skipping, turns = asked.carried
+    chosen = Problem(*map(turns.select, turned, p))
+    with b.when(is_skipping):
+        b.call(r.define("sparse", multiply_sparse), chosen, None)
+    with b.when(~is_skipping):
+        multiply_dense(r, b, chosen)
     with b.when(turns):
-        b.call(sparse, turned, None)
         back = p._replace(right=turned.result, right_step=b.integer(1), right_column=turned.pitch)
         pack(r, b, back._replace(depth=p.rows))
-    with b.when(~has_left_zeros & ~turns):
-        multiply_dense(r, b, p)
 
 
 #: A number counts the vectors that the columns of a narrow product take, at four lanes each.
