@@ -27,8 +27,8 @@ def _sources(node: Any) -> Sequence[ag.Node]:
         return [node.inputs[0]]
     if node.op.built_in == "Gather":
         return [node.inputs[0], *(i for size, i in _indices(node) if not _is_each_row(size, i))]
-    if bodies := _bodies(node):
-        return [*node.inputs, *(y for body in bodies.values() for y in body.outputs)]
+    if inner := outputs_of_bodies(node):
+        return [*node.inputs, *inner]
     is_shaped = node.op.built_in and hasattr(node.op, "extents")
     return [*(node.op.operands(node.inputs) if is_shaped else node.inputs)]
 
@@ -44,16 +44,17 @@ def _is_each_row(size: int | None, index: ag.Node) -> bool:
     return size is None and is_range
 
 
-def _bodies(node: Any) -> Any:
-    """Those of a loop or a branch."""
-    return getattr(getattr(node.op, "op", None), "bodies", None)
+def outputs_of_bodies(node: Any) -> list[ag.Node]:
+    """Those of a loop or a branch. Other nodes have none."""
+    bodies = getattr(getattr(node.op, "op", None), "bodies", None) or {}
+    return [output for body in bodies.values() for output in body.outputs]
 
 
 def _mixes(node: Any) -> bool:
     op, name = node.op, node.op.built_in
     if name == "Size":
         return node.inputs[0].shape[op.axis] is None
-    if node.expansion is not None or _bodies(node):
+    if node.expansion is not None or outputs_of_bodies(node):
         return False  # what it is made of will tell
     if node.shape.count(None) != 1:
         return None in node.shape or any(None in x.shape for x in _sources(node))

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import autograd as ag
+from nn.data.mixing import outputs_of_bodies
 from nn.layers.parts import parts
 
 Scope: TypeAlias = tuple[str, ...]
@@ -135,10 +136,8 @@ def _mark(running: _Running, inputs: Any, output: Any, first: int) -> None:
     def held_by(node: ag.Node) -> Sequence[ag.Node]:
         if node.serial < first:
             return ()
-        if bodies := getattr(
-            getattr(node.op, "op", None), "bodies", None
-        ):  # a loop's or a branch's
-            return [*node.inputs, *(y for body in bodies.values() for y in body.outputs)]
+        if inner := outputs_of_bodies(node):
+            return [*node.inputs, *inner]
         return node.inputs if node.expansion is None else (*node.inputs, node.expansion)
 
     given = {*map(id, ag.trees.leaves(inputs))}

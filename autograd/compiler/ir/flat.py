@@ -84,17 +84,6 @@ class Flat(NamedTuple):
     def cost(self) -> int:
         return sum([instruction.cost for instruction in self.instructions])
 
-    @property
-    def term_cost(self) -> int:
-        steps = enumerate(self.instructions)
-        return sum([x.cost for number, x in steps if not self.is_after_the_terms(number)])
-
-    def is_after_the_terms(self, number: int) -> bool:
-        """Whether a reduction runs this instruction for each result, and not for each term."""
-        varies = self.instructions[number].axes & (REDUCED - 1) >> self.parallel << self.parallel
-        is_outside = number != self.total and not varies
-        return self.total >= 0 and self.mode is not Mode.RUNNING and is_outside
-
     def varies_by_index(self, access: Access, axis: int) -> bool:
         return any(self.instructions[term].axes >> axis & 1 for term, _ in access.offset.terms)
 

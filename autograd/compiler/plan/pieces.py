@@ -58,7 +58,7 @@ def length_over_batch(rows: int, depth: int, columns: int) -> int | None:
 
 def length_over_weights(rows: int, depth: int, row_bytes: int) -> int | None:
     """For a few rows times a large variable: a thread reads the rows of it that it will update."""
-    if depth < max(SHORTEST, 2 * rows) or depth * row_bytes < LARGE_MATRIX:
+    if depth < max(SHORTEST, 2.5 * rows) or depth * row_bytes < LARGE_MATRIX:
         return None
     count = 2 if depth < 16 * rows else 4
     return (depth + count - 1) // count

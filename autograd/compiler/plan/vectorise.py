@@ -31,13 +31,7 @@ def vectorise(kernel: Flat, extents: Sequence[int], vector_bytes: int) -> Vector
         is_light = kernel.total >= 0 and kernel.cost < 24
         while is_light and lanes < 4 * best.lanes and size >= lanes * (8 if reduced else 2):
             lanes *= 2
-        if (
-            kernel.total >= 0
-            and kernel.term_cost < 12
-            and not reduced
-            and _is_plain_sum(kernel)
-            and terms >= SEVERAL_TOTALS
-        ):
+        if not reduced and terms >= SEVERAL_TOTALS and _is_light_sum(kernel):
             totals = 4 * best.lanes // max(lanes, best.lanes)
             terms = math.ceil(terms / totals)
     if best.axis is not None and best.axis >= kernel.parallel:
@@ -45,10 +39,20 @@ def vectorise(kernel: Flat, extents: Sequence[int], vector_bytes: int) -> Vector
     return Vectors(best.axis, lanes, terms > LONG_SUM, totals)
 
 
-def _is_plain_sum(kernel: Flat) -> bool:
+def _is_light_sum(kernel: Flat) -> bool:
+    """Over one axis, and with so little work for each term that its additions set the pace."""
     action = kernel.instructions[kernel.total].action
-    is_sum = isinstance(action, Fold) and action.combine.name == "add"
-    return is_sum and kernel.mode is Mode.SET and len(kernel.extents) == kernel.parallel + 1
+    is_sum = isinstance(action, Fold) and action.combine.name == "add" and kernel.mode is Mode.SET
+    work = sum(x.cost for n, x in enumerate(kernel.instructions) if _is_for_each_term(kernel, n))
+    return is_sum and len(kernel.extents) == kernel.parallel + 1 and work < 12
+
+
+def _is_for_each_term(kernel: Flat, number: int) -> bool:
+    """Whether an instruction runs in the innermost loops, and not once for each result."""
+    reduced_axes = (1 << len(kernel.extents)) - (1 << kernel.parallel)
+    has_results = kernel.total >= 0 and kernel.mode is not Mode.RUNNING
+    varies = bool(kernel.instructions[number].axes & reduced_axes)
+    return varies or number == kernel.total or not has_results
 
 
 def _is_safe(kernel: Flat, axis: int) -> bool:
@@ -91,13 +95,11 @@ def _instructions(
         stride = kernel.near_stride(access, axis, vector_bytes)
         return 4 + 2 * choice.lanes if stride is None else 1 if stride == 1 else 3 * abs(stride)
 
-    costs = {False: 2.0, True: 0.0}  # of each term, and of what follows their reduction
-    for number, i in enumerate(kernel.instructions):
-        cost = moving(i.action) if type(i.action) is Access else i.cost
-        costs[kernel.is_after_the_terms(number)] += cost
+    costs = [moving(i.action) if type(i.action) is Access else i.cost for i in kernel.instructions]
+    each_term = sum(cost for n, cost in enumerate(costs) if _is_for_each_term(kernel, n))
     if choice.axis is not None and choice.axis >= kernel.parallel:
         ending = 3 * math.log2(choice.lanes)
     else:
         ending = sum(moving(write.access) for write in kernel.writes)
     points, terms = math.prod(turns[: kernel.parallel]), math.prod(turns[kernel.parallel :])
-    return points * (terms * costs[False] + costs[True] + ending)
+    return points * (terms * (2 + each_term) + sum(costs) - each_term + ending)

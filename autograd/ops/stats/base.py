@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from autograd.core.arrays import FLOAT64
 from autograd.graph import Node, as_node
-from autograd.ops.elementwise import cast
+from autograd.ops.elementwise import cast, literal_value
 from autograd.ops.exponential import exp
 
 _METHODS = "logpdf", "pdf", "logpmf", "pmf", "cdf", "logcdf", "sf", "logsf", "ppf"
@@ -99,3 +99,8 @@ def as_floats(*operands: Any) -> list[Node]:
     floats = [x for x in given if isinstance(x, Node) and x.dtype.kind == "f" and not x.weak]
     dtype = max([x.dtype for x in floats], default=FLOAT64)
     return [cast(x, dtype) for x in given]
+
+
+def less_location(x: Node, loc: Node) -> Node:
+    """With the default, a stable form such as that of log(exp(u)) still sees how x was made."""
+    return x if literal_value(loc) == 0 else x - loc

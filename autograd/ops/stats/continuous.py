@@ -19,7 +19,7 @@ from autograd.ops.special.gammas import betaln, gammaln
 from autograd.ops.special.incomplete import t_log_density
 from autograd.ops.special.logarithms import xlog1py, xlogy
 from autograd.ops.special.tails import log_ndtr, ndtr
-from autograd.ops.stats.base import WithDensity, WithTails, as_floats
+from autograd.ops.stats.base import WithDensity, WithTails, as_floats, less_location
 from autograd.ops.stats.tails import QUANTILES, TAILS, certain
 from autograd.ops.trigonometric import hypot, sin
 
@@ -94,8 +94,7 @@ class Normal(Continuous):
 
 
 def _standardised(x: Node, loc: Node, scale: Node) -> Node:
-    # With the defaults, a stable form such as that of log(exp(u)) still sees how x was made.
-    centred = x if literal_value(loc) == 0 else x - loc
+    centred = less_location(x, loc)
     return centred if literal_value(scale) == 1 else centred / scale
 
 

@@ -9,13 +9,13 @@ from typing import Any
 
 from autograd.graph import Node
 from autograd.ops.arithmetic import floor
-from autograd.ops.elementwise import literal_value, stop_gradient, where
+from autograd.ops.elementwise import stop_gradient, where
 from autograd.ops.exponential import exp, log
 from autograd.ops.floats import nan_where
 from autograd.ops.logic import isinf, isnan
 from autograd.ops.special.gammas import gammaln, gammaln_step
 from autograd.ops.special.logarithms import xlog1py, xlogy
-from autograd.ops.stats.base import WithTails, as_floats
+from autograd.ops.stats.base import WithTails, as_floats, less_location
 from autograd.ops.stats.tails import TAILS, certain
 
 __all__ = ["bernoulli", "binom", "geom", "nbinom", "poisson"]
@@ -53,7 +53,7 @@ class Discrete(WithTails):
     def _read(self, k: Any, parameters: list[Any]) -> tuple[Node, list[Node], Node]:
         """The count from `loc` on, the shapes, and where those are valid."""
         k, *shapes, loc = as_floats(k, *parameters)
-        return k if literal_value(loc) == 0 else k - loc, shapes, self._valid(*shapes)
+        return less_location(k, loc), shapes, self._valid(*shapes)
 
 
 def _counts(valid: Callable[..., Node], **bounds: Any) -> Callable[[Callable[..., Node]], Discrete]:

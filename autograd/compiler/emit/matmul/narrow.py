@@ -43,16 +43,10 @@ def by_terms(vectors: int, r: Routines, b: Builder, p: Problem) -> None:
             halves = [_pair_sums(own[start : start + 2]) for start in range(0, vectors, 2)]
             b.store(r.result_row(b, p, row, 1)[0], _pair_sums(halves))
 
-    has_rows = p.right_column.equals(1)
-    for case, grouped in (has_rows, _from_rows), (~has_rows, _from_columns):
-        with b.when(case):
-            b.vector_loop(
-                0,
-                p.depth,
-                GROUP,
-                functools.partial(pack, grouped),
-                compact=grouped is _from_columns,
-            )
+    with b.when(has_rows := p.right_column.equals(1)):
+        b.vector_loop(0, p.depth, GROUP, functools.partial(pack, _from_rows))
+    with b.when(~has_rows):
+        b.vector_loop(0, p.depth, GROUP, functools.partial(pack, _from_columns), compact=True)
     in_tiles(b, p.rows, r.heights(vectors)[:2], tile)
 
 
