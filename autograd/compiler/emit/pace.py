@@ -14,7 +14,8 @@ from autograd.compiler.emit.values import Value
 from autograd.compiler.ir.records import Pace
 
 WINDOW = 1_000_000  # nanoseconds; steps are timed in windows at least so long
-SOON, RARITY = 8, 64  # windows between trials: the fewest, and the most if the two ways are close
+SOON, RARITY = 8, 64  # windows before a first trial: of a doubtful way, and of any other
+CLOSE = 20  # windows between trials at most, if the two ways take the same time
 # Steps shorter than this may lose by threads, in a fit that lasts under a hundred windows. So they
 # have their first trial soon, as has any job that starts alone.
 SHORT_STEP = 250_000
@@ -61,7 +62,7 @@ def _end_trial(b: Records, pace: Value, tried: Value) -> None:
     b.set(pace, Pace.TIME, b.smaller(tried, usual))
     b.set(pace, Pace.OTHER_TIME, lost.select(tried, usual))
     # Trials of the slower way then cost about a hundredth of the time.
-    longest = b.smaller(RARITY * (2 * tried - usual) / (usual + 1), 8 * RARITY)
+    longest = b.smaller(CLOSE + 2 * RARITY * (tried - usual) / (usual + 1), 8 * RARITY)
     _wait(b, pace, lost.select(b.smaller(4 * b.get(pace, Pace.WAIT), longest), SOON))
     with b.when(lost):
         _change(b, pace)
