@@ -35,7 +35,16 @@ def run_noisily(outputs, values, rng):
         gap = np.maximum(np.abs(x) * limits.eps, limits.smallest_subnormal * (x != 0))
         return np.where(np.isfinite(x), x + noise * gap, x).astype(x.dtype)
 
-    values = dict(values)
+    values, quiet = dict(values), dict(values)
+
+    def cancels_without_noise(node):
+        """Noise in an ill-conditioned op before a sum would hide that its terms cancel."""
+        for x in ag.topological_order(node, lambda x: () if x in quiet else x.inputs):
+            if x not in quiet:
+                quiet[x] = apply(x, [quiet[y] for y in x.inputs]) if x.inputs else values[x]
+        sizes = apply(node, [np.abs(quiet[x]) for x in node.inputs])
+        return np.abs(quiet[node]) < np.finfo(node.dtype).eps * sizes
+
     for node in ag.topological_order(outputs):
         if isinstance(node, ag.Leaf):
             values.setdefault(node, getattr(node, "value", None))
@@ -59,6 +68,8 @@ def run_noisily(outputs, values, rng):
             if rng.random() < 0.25:  # terms that cancel to within their rounding may give just 0
                 plain = apply(node, operands)
                 cancelled = np.isfinite(value) & (np.abs(plain) <= np.abs(value - plain))
+                if name in ("Sum", "MatMul"):
+                    cancelled |= np.isfinite(value) & cancels_without_noise(node)
                 value = np.where(cancelled, 0, value).astype(node.dtype)
         if node.dtype.kind == "f" and name not in EXACT and rng.random() < 0.5:
             value = np.where(value == 0, -value, value)
