@@ -10,17 +10,19 @@ from autograd.compiler.emit.matmul.pack import packed
 from autograd.compiler.emit.matmul.problem import PANEL_DEPTH, Problem, Routines
 from autograd.compiler.emit.values import Value
 
-PACKING_SPAN = 3 * 2**15  # bytes; a panel that is spread over more is slow to read in place
+PANEL_BYTES = 2**15  # every tile reads the whole panel, so it should stay in the first-level cache
+PACKING_SPAN = 5 * 2**17  # bytes; a panel that is spread over more pages is slow to read in place
 
 
 def multiply_dense(r: Routines, b: Builder, p: Problem) -> None:
-    with b.loop(0, p.depth, PANEL_DEPTH) as layer:
+    deepest = min(PANEL_DEPTH, PANEL_BYTES // (r.widest_tile * r.target.vector_bytes))
+    with b.loop(0, p.depth, deepest) as layer:
 
         def pack_and_multiply(panel: Problem, vectors: Value) -> None:
             spread = panel.depth * panel.right_step * r.dtype.itemsize > PACKING_SPAN
             multiply_panel(r, b, packed(r, b, panel, vectors, spread), vectors, layer.index)
 
-        r.panels(b, r.deeper(b, p, layer.index, PANEL_DEPTH), r.widest_tile, pack_and_multiply)
+        r.panels(b, r.deeper(b, p, layer.index, deepest), r.widest_tile, pack_and_multiply)
 
 
 def multiply_panel(r: Routines, b: Builder, p: Problem, vectors: Value, depth_done: Value) -> None:

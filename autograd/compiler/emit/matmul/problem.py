@@ -12,7 +12,7 @@ from autograd.core.arrays import INT64, DType
 
 BLOCK_ROWS = 256
 BLOCK_WIDTH = 1280  # bytes
-PANEL_DEPTH = 256  # so much of the depth is packed and multiplied at a time
+PANEL_DEPTH = 256  # at most so much of the depth is packed and multiplied at a time
 
 RUN = 1024  # terms; longer sums are added up run by run, which keeps them accurate in float32
 
