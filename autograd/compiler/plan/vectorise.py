@@ -10,6 +10,7 @@ from autograd.compiler.ir.steps import SCATTERING, Mode
 from autograd.rewrite.simplify import LONG_SUM
 
 FEW_ROWS = 4
+STALLED = 5  # times slower are turns that cannot overlap
 SEVERAL_TOTALS = 24  # terms; the processor overlaps shorter sums with what follows
 
 
@@ -102,4 +103,15 @@ def _instructions(
     else:
         ending = sum(moving(write.access) for write in kernel.writes)
     points, terms = math.prod(turns[: kernel.parallel]), math.prod(turns[kernel.parallel :])
-    return points * (terms * (2 + each_term) + sum(costs) - each_term + ending)
+    each_result = sum(costs) - each_term + ending
+    if _stalls(kernel, extents, choice.axis):
+        each_result *= STALLED
+    return points * (terms * (2 + each_term) + each_result)
+
+
+def _stalls(kernel: Flat, extents: Sequence[int], axis: int | None) -> bool:
+    """Whether a turn loads from between the lanes that the last one stored, and so waits for it."""
+    if axis is None or math.prod(extents[axis + 1 : kernel.parallel]) == 1:
+        return False
+    loads = {x.action for x in kernel.instructions if type(x.action) is Access}
+    return any(access in loads and access.offset.strides[axis] != 1 for access, _ in kernel.writes)
