@@ -9,7 +9,7 @@ import operator
 import os
 import threading
 from collections.abc import Callable, Sequence
-from typing import TypeVar, cast
+from typing import Generic, TypeVar, cast
 
 MOST_THREADS = 64
 MOST_COMPILING = 8
@@ -21,8 +21,40 @@ register_at_fork = getattr(os, "register_at_fork", lambda **hooks: None)  # Wind
 #: Held while LLVM runs or the compiler is imported. A fork waits for it, or else the child would
 #: inherit their locks from a thread that it does not have.
 compiling = threading.RLock()
+
+
+class Meanwhile(threading.Thread, Generic[T]):
+    """A job that another thread begins now. Make it under `compiling`, which it must not take."""
+
+    def __init__(self, job: Callable[[], T]) -> None:
+        super().__init__(name="gradtable compiler")
+        self._job, self._results = job, list[T]()
+        with contextlib.suppress(RuntimeError):  # the system has no thread to spare
+            self.start()
+
+    def run(self) -> None:
+        with contextlib.suppress(Exception):
+            self._results.append(self._job())
+
+    def wait(self) -> None:
+        if self.is_alive():
+            self.join()
+
+    def result(self) -> T:
+        """A job that has failed or never began is done here, where the caller gets its error."""
+        self.wait()
+        return self._results[0] if self._results else self._job()
+
+
+def _before_fork() -> None:
+    compiling.acquire()
+    for thread in threading.enumerate():
+        if isinstance(thread, Meanwhile):
+            thread.wait()
+
+
 register_at_fork(
-    before=compiling.acquire, after_in_parent=compiling.release, after_in_child=compiling.release
+    before=_before_fork, after_in_parent=compiling.release, after_in_child=compiling.release
 )
 
 
@@ -89,13 +121,11 @@ def side_by_side(jobs: Sequence[Callable[[], T]], threads: int) -> list[T]:
                 results[number] = job()
 
     try:
-        with contextlib.suppress(RuntimeError):
-            for _ in range(min(threads, len(jobs)) - 1):
-                (helper := threading.Thread(target=work, name="gradtable compiler")).start()
-                helpers.append(helper)
+        for _ in range(min(threads, len(jobs)) - 1):
+            helpers.append(Meanwhile(work))
         work()
     finally:
         waiting.clear()
         for helper in helpers:
-            helper.join()
+            helper.wait()
     return [results[number] if number in results else job() for number, job in enumerate(jobs)]

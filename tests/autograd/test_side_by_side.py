@@ -6,7 +6,7 @@ import threading
 import pytest
 
 import autograd as ag
-from autograd.runtime.threads import compiling_threads, side_by_side
+from autograd.runtime.threads import Meanwhile, compiling_threads, side_by_side
 
 
 def test_the_jobs_run_at_once_and_their_results_keep_their_order():
@@ -32,6 +32,19 @@ def test_the_caller_does_all_if_no_thread_can_start(monkeypatch):
 
     monkeypatch.setattr(threading.Thread, "start", refuse)
     assert side_by_side([int, str], 2) == [0, ""]
+    assert Meanwhile(threading.get_ident).result() == threading.get_ident()
+
+
+def test_a_job_goes_on_beside_the_thread_that_began_it():
+    meeting = threading.Barrier(2, timeout=20)
+    job = Meanwhile(meeting.wait)
+    assert {meeting.wait(), job.result()} == {0, 1}
+
+
+def test_whoever_asks_for_the_result_of_a_failed_job_gets_its_error():
+    job = Meanwhile(lambda: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        job.result()
 
 
 def test_a_program_that_is_held_to_one_thread_compiles_on_one():

@@ -130,6 +130,24 @@ def test_a_fork_during_another_threads_first_call(module, tmp_path):
     assert run_script(script, GRADTABLE_CACHE=str(tmp_path)) == ["0"]
 
 
+@needs_fork
+def test_a_fork_waits_for_the_driver_that_is_being_compiled(tmp_path):
+    script = """
+        from autograd.compiler.run import libraries, native
+
+        ag.set_num_threads(2)
+        os.cpu_count, generate, made = lambda: 2, native.object_code, []
+        native.object_code = lambda *given: (time.sleep(0.3), made.append(1), generate(*given))[-1]
+        libraries.begin_driver()
+        native.object_code, x = generate, ag.placeholder(())
+        if (child := os.fork()) == 0:
+            signal.alarm(30)
+            os._exit(int(made != [1] or ag.function([x], 3 * x)(2) != 6))
+        print(os.waitpid(child, 0)[1], ag.function([x], 2 * x)(2))
+    """
+    assert run_script(script, GRADTABLE_CACHE=str(tmp_path)) == ["0", "4.0"]
+
+
 def test_a_program_may_end_while_a_daemon_thread_is_in_compiled_code():
     script = """
         step, _ = make_step()

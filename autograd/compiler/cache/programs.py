@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from autograd.compiler import target
 from autograd.compiler.cache import disk
 from autograd.compiler.ir.blueprint import Blueprint
-from autograd.compiler.run.libraries import Loaded, find_kernels
+from autograd.compiler.run.libraries import Loaded, begin_driver, find_kernels
 from autograd.core.leaves import Placeholder, Variable
 from autograd.core.structure import digest, graph_key, parts
 from autograd.core.walks import ancestors_first
@@ -57,6 +57,7 @@ class Programs:
         if kept is not None and (code := find_kernels(kept.kernels, processor)) is not None:
             return kept, code
 
+        begin_driver()
         with compiling:
             from autograd.compiler.build import build
 

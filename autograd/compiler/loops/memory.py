@@ -61,8 +61,9 @@ class InMemory:
         steps = map(np.multiply, np.indices(self.shape, sparse=True), map(int, self.strides))
         offsets = sum(steps, np.zeros(self.shape, np.int64))
         runs, width = [], registers.width(self.dtype)
-        for _, group in itertools.groupby(enumerate(np.unique(offsets)), lambda x: x[1] - x[0]):
-            run = [int(offset) for _, offset in group]
+        distinct = sorted({*offsets.ravel().tolist()})  # np.unique would import numpy.ma
+        for _, group in itertools.groupby(enumerate(distinct), lambda x: x[1] - x[0]):
+            run = [offset for _, offset in group]
             runs += [(run[start], length) for start, length in pieces(len(run), width)]
         return offsets, runs
 

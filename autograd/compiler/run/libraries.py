@@ -13,9 +13,9 @@ from autograd.compiler.cache import disk
 from autograd.compiler.ir.blueprint import KernelName
 from autograd.compiler.ir.records import DRIVER, ROUTINE_PREFIX, SCIPY_PREFIX
 from autograd.compiler.run.cpython import exported_address
-from autograd.compiler.run.native import Library, Module, Source, compile_modules
+from autograd.compiler.run.native import Library, Module, Source, begin_compiling, compile_modules
 from autograd.compiler.target import Target, host
-from autograd.runtime.threads import compiling
+from autograd.runtime.threads import Meanwhile, compiling, compiling_threads
 
 if TYPE_CHECKING:
     from autograd.compiler.emit.builder import Code
@@ -31,6 +31,7 @@ class Loaded:
 by_symbol: weakref.WeakValueDictionary[tuple[str, Target], Loaded] = weakref.WeakValueDictionary()
 _recent: deque[list[Loaded]] = deque(maxlen=32)  # outlives its function, for the next one like it
 _routines: dict[tuple[str, Target], Library] = {}
+_begun: dict[tuple[str, Target], Meanwhile[Module]] = {}
 
 
 def module_named(
@@ -42,8 +43,7 @@ def module_named(
         with compiling:
             source = Source(emit(), optimise)
             # What would be compiled next is compiled with it, so that more threads have work.
-            wanted = [*source.calls, *[DRIVER] * (target == host() and name != DRIVER)]
-            new = [routine for routine in wanted if _is_new(routine, target)]
+            new = [routine for routine in source.calls if _is_new(routine, target)]
             sources = [source, *[Source(_emit_routine(routine, target)) for routine in new]]
             module, *others = compile_modules(sources, target)
             for routine, made in zip(new, others, strict=True):
@@ -106,8 +106,18 @@ def _emit_routine(name: str, target: Target) -> Mapping[str, Code]:
     return emit_routine(name, target)
 
 
+def begin_driver() -> None:
+    """Every program needs it, and planning leaves the other cores idle."""
+    with compiling:
+        if compiling_threads() > 1 and (DRIVER, host()) not in _begun and _is_new(DRIVER, host()):
+            _begun[DRIVER, host()] = begin_compiling(Source(_emit_routine(DRIVER, host())), host())
+
+
 def load_routine(name: str, target: Target) -> Library:
     """Code that all programs share. It stays loaded."""
+    if begun := _begun.pop((name, target), None):
+        _routines[name, target] = Library(begun.result(), target)
+        disk.store(name, target, begun.result())
     if (name, target) not in _routines:
         module = module_named(name, target, lambda: _emit_routine(name, target))
         _routines[name, target] = Library(module, target)

@@ -12,7 +12,7 @@ import llvmlite.binding as llvm
 
 from autograd.compiler.run import system
 from autograd.compiler.target import Target
-from autograd.runtime.threads import compiling, compiling_threads, side_by_side
+from autograd.runtime.threads import Meanwhile, compiling, compiling_threads, side_by_side
 
 if TYPE_CHECKING:
     from autograd.compiler.emit.builder import Code
@@ -102,6 +102,16 @@ def compile_modules(sources: Sequence[Source], target: Target) -> list[Module]:
         for (number, _), code in zip(parts, side_by_side(jobs, threads), strict=True):
             modules[number].files.append(code)
     return modules
+
+
+def begin_compiling(source: Source, target: Target) -> Meanwhile[Module]:
+    """On another thread, while this one goes on."""
+    text = module_text(source.functions)
+    with compiling:
+        _initialise()
+        return Meanwhile(
+            lambda: Module([object_code(text, target)], [*source.functions], source.calls)
+        )
 
 
 def _parts(source: Source, length: int) -> Iterator[str]:
