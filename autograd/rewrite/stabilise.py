@@ -300,8 +300,9 @@ class Stabiliser:
         """
         for node in topological_order(self.outputs, self.parents):
             if node not in done:
-                operands = [done[parent] for parent in self._parents[node]]
-                done[node] = operands[0] if self.has_stand_in(node) else rule(node, operands)
+                parents = self._parents[node]
+                operands = [done[parent] for parent in parents]
+                done[node] = rule(node, operands) if parents is node.inputs else operands[0]
         return [done[node] for node in nodes_in(self.outputs)]
 
     def stable_form(self, node: Node) -> Node | None:

@@ -12,7 +12,7 @@ from autograd.core.walks import ancestors_first
 from autograd.graph import Node
 from autograd.runtime.scan import Scan
 
-_NODE_BYTES = 800  # a node with its op and shape, and the interpreter's step for it
+NODE_BYTES = 800  # a node with its op and shape, and the interpreter's step for it
 
 
 class Program(Protocol):
@@ -47,4 +47,4 @@ class PlanStep:
 
 def graph_bytes(roots: Iterable[Node]) -> int:
     """For a program's own copy of a graph, which shares the arrays of the leaves."""
-    return _NODE_BYTES * len(ancestors_first(roots, parts))
+    return NODE_BYTES * len(ancestors_first(roots, parts))

@@ -22,10 +22,9 @@ from autograd.ops.joint import Result, computed_together
 from autograd.ops.state import state_updates
 from autograd.rewrite.loops.reuse import tightened
 from autograd.rewrite.loops.totals import with_wide_totals
-from autograd.rewrite.loops.walk import has_loops
 from autograd.rewrite.lower import lower
 from autograd.rewrite.simplify import sizes
-from autograd.runtime.backend import graph_bytes
+from autograd.runtime.backend import NODE_BYTES
 from autograd.runtime.scan import Scan
 
 #: Whether even a long loop is interpreted.
@@ -114,40 +113,37 @@ class _Step(NamedTuple):
 def _steps(slots: Mapping[Node, int], results: Sequence[Node]) -> list[_Step]:
     together = computed_together(slots)
     computed = [x for x in slots if not isinstance(x, Leaf) and together.get(x, [x])[0] is x]
-    ufuncs = {node: _plain_ufunc(node) for node in computed}
+    ufuncs = {node: _plain_ufunc(node) if node.shape else None for node in computed}
     last_reader = {parent: node for node in computed for parent in node.inputs}
     for node in results:
         last_reader.pop(node, None)
-    # Any op but an elementwise one may return a view of what it reads.
-    viewed = {x for node in computed if not _is_fresh(node, ufuncs[node]) for x in node.inputs}
+    fresh = {node for node, ufunc in ufuncs.items() if ufunc or type(node.op) in (Chain, Where)}
+    # Any other op may return a view of what it reads.
+    viewed = {x for node in computed if node not in fresh for x in node.inputs}
     steps = []
     for node, ufunc in ufuncs.items():
-        finished = [x for x in node.inputs if last_reader.get(x) is node]
-        spare = None
-        for x in finished if ufunc else ():
-            alike = x.shape == node.shape and x.dtype == node.dtype
-            if alike and x not in viewed and _is_fresh(x, ufuncs.get(x)):
-                spare = slots[x]
-        reads, dropped = [slots[x] for x in node.inputs], [slots[x] for x in finished]
-        siblings = {x: slots[x] for x in together.get(node, ())}
+        reads, dropped, spare = [], [], None
+        for x in node.inputs:
+            reads.append(slots[x])
+            if last_reader.get(x) is node:
+                dropped.append(slots[x])
+                is_free = ufunc and x in fresh and x not in viewed
+                if is_free and x.shape == node.shape and x.dtype == node.dtype:
+                    spare = slots[x]
+        siblings = {x: slots[x] for x in together[node]} if node in together else {}
         steps.append(_Step(node, slots[node], reads, siblings, ufunc, spare, dropped))
     return steps
 
 
 def _plain_ufunc(node: Node) -> np.ufunc | None:
     op = node.op
-    if not node.shape or not isinstance(op, Elementwise) or not op.built_in:
+    if not isinstance(op, Elementwise) or not op.built_in:
         return None
     if isinstance(op, Chain):  # a finite slope has no NaN to hide
         slope = node.inputs[1]
         finite = isinstance(slope, Constant) and not slope.shape and math.isfinite(slope.value)
         return np.multiply if finite else None
     return op.ufunc
-
-
-def _is_fresh(node: Node, ufunc: np.ufunc | None) -> bool:
-    """Whether the node's value is always a new array."""
-    return ufunc is not None or type(node.op) in (Chain, Where)
 
 
 def stored(node: Node) -> Array | None:
@@ -165,7 +161,8 @@ class Steps:
         slots = {node: slot for slot, node in enumerate(order)}  # the inputs come first
         self._stored = [stored(node) for node in order[len(inputs) :]]
         self._results = [slots[node] for node in results]
-        self._steps = _steps(slots, results)
+        self._steps, self.nodes = _steps(slots, results), len(order)
+        self.has_loops = any(control_of(step.node) for step in self._steps if step.siblings)
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         """The results, which may be views of the inputs and of the leaves' arrays."""
@@ -209,13 +206,16 @@ class Interpreted:
         self._targets: list[Any] = [*[variable.storage for variable in updates], self._runs]
         self._indices = [*[...] * len(updates), 0]
         results, inputs = lower([*outputs, *updates.values()], shapes)
-        self._results, self._compiles_loops = tightened(results), compiles_loops
-        if not compiles_loops and has_loops(self._results):  # the compiler sees to a long one
-            self._results = with_wide_totals(self._results)
-        self._steps = Steps(inputs, self._results)
+        self._steps = Steps(inputs, results)
+        if self._steps.has_loops:
+            results = tightened(results)
+            if not compiles_loops:  # the compiler sees to a long one
+                results = with_wide_totals(results)
+            self._steps = Steps(inputs, results)
+        self._results, self._compiles_loops = results, compiles_loops
 
     def bytes_held(self) -> int:
-        return graph_bytes(self._results)
+        return NODE_BYTES * self._steps.nodes
 
     def attempt(self, arguments: Sequence[Any]) -> None:
         return None
