@@ -97,6 +97,9 @@ class Builder:
     def smaller(self, first: Value | int, second: Value | int) -> Value:
         return self.intrinsic("smin", self.integer(first), second)
 
+    def larger(self, first: Value | int, second: Value | int) -> Value:
+        return self.intrinsic("smax", self.integer(first), second)
+
     # Calls
 
     def call(

@@ -161,7 +161,7 @@ def _strands(
             with b.loop(number * each, (number + 1) * each) as part:
                 ends = part.index, part.index + 1
                 first, last = ((all_units * end + parts - 1) / parts - before for end in ends)
-                first, last = b.intrinsic("smax", first, 0), b.smaller(last, units)
+                first, last = b.larger(first, 0), b.smaller(last, units)
                 with b.when(first < last):
                     calls(strand, first, last)
 

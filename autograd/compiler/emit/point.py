@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from autograd.compiler.ir.expressions import ScalarOp
 from autograd.compiler.ir.flat import Access, Argument, Flat, Vectors
 from autograd.compiler.ir.steps import Mode
 from autograd.compiler.target import Target
-from autograd.core.arrays import INT64, DType
+from autograd.core.arrays import BOOL, INT64, DType
 
 
 def insist_on(dtype: DType, *accesses: Access) -> None:
@@ -73,9 +74,7 @@ class Point:
             if axis == 0:
                 return self._start / inner, (self._stop + (inner - 1)) / inner
             before = self.indices[0] * inner
-            return b.intrinsic("smax", self._start - before, 0), b.smaller(
-                self._stop - before, inner
-            )
+            return b.larger(self._start - before, 0), b.smaller(self._stop - before, inner)
         if axis == self.kernel.split:
             return self._start, self._stop
         extent = self.number(self.kernel.extents[axis])
@@ -98,6 +97,12 @@ class Point:
         inner.values[self.kernel.total] = total
         inner._evaluate()
         return inner
+
+    def knowing(self, truths: Iterable[int]) -> Self:
+        """This point, for loops in which these instructions are true in every lane."""
+        same = self._copy(0)
+        same.values |= dict.fromkeys(truths, self.builder.constant(True, BOOL, self.vectors.lanes))
+        return same
 
     def _copy(self, axes: int) -> Self:
         inner = copy.copy(self)
