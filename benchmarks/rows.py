@@ -44,7 +44,7 @@ JIT_TARGETS = {
     "pendulum": 100,
     "pendulum2000": None,  # the peers' compilers take too long
 }
-BARE_TARGET = 2
+BARE_TARGET, FIRST_BARE_TARGET = 2, 0.5
 PREDICT_TARGETS = {
     ("mnist", 1): 1.3,
     ("mnist", 100_000): 1,
@@ -156,8 +156,14 @@ def training_row(section, name, network, peers, targets, **options):
     return Row(section, name, str(network), measure, goals, "s", flops, bool(network.folder))
 
 
+def first_bare_call(entries):
+    times = [entries[peer]["first"] for peer in EAGER if "first" in entries.get(peer, {})]
+    return min(times) / entries[GRAD]["first"]
+
+
 def gradient_row(name, jit_target):
-    goals, contestants = [faster("bare", GRAD, EAGER, BARE_TARGET)], [*EAGER, GRAD]
+    first_call = Goal("first bare call", first_bare_call, FIRST_BARE_TARGET)
+    goals, contestants = [faster("bare", GRAD, EAGER, BARE_TARGET), first_call], [*EAGER, GRAD]
     if jit_target:
         goals.insert(0, faster("jit", JIT, DIFFERENTIATORS, jit_target))
         contestants = [*DIFFERENTIATORS, GRAD, JIT]
