@@ -148,6 +148,37 @@ def test_a_fork_waits_for_the_driver_that_is_being_compiled(tmp_path):
     assert run_script(script, GRADTABLE_CACHE=str(tmp_path)) == ["0", "4.0"]
 
 
+@pytest.mark.parametrize(("threads", "alone", "returns"), [(2, 0, 1), (2, 1, 0), (1, 0, 0)])
+def test_a_worker_on_its_way_to_sleep_returns_for_a_call_that_wants_it(threads, alone, returns):
+    script = f"""
+        from queue import SimpleQueue
+        from autograd.compiler.ir.records import Pace
+        from autograd.compiler.run.threads import driver
+
+        events, may_leave, pace = SimpleQueue(), SimpleQueue(), [0] * len(Pace)
+
+        class Alarm:
+            def get(self):
+                events.put("sleeps"), threading.Event().wait()
+
+        driver()._work = lambda *_: (events.put("works"), may_leave.get())
+        ag.set_num_threads(2)
+        driver().wake(pace)
+        driver()._alarms[1] = Alarm()
+        events.get()
+
+        ag.set_num_threads({threads})
+        pace[Pace.ALONE] = {alone}
+        driver().wake(pace)
+        for _ in range(3):
+            may_leave.put(None)
+            print(event := events.get())
+            if event == "sleeps":
+                break
+    """
+    assert run_script(script) == ["works"] * returns + ["sleeps"]
+
+
 def test_a_program_may_end_while_a_daemon_thread_is_in_compiled_code():
     script = """
         step, _ = make_step()

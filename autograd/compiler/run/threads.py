@@ -17,6 +17,8 @@ from autograd.compiler.run.libraries import load_routine
 from autograd.core.arrays import aligned_bytes
 from autograd.runtime.threads import MOST_THREADS, compiling, get_num_threads, register_at_fork
 
+_ALONE = int(Pace.ALONE)  # looking up a member of an enum would slow each call
+
 
 class Driver:
     """`call((job, *arrays))` runs a job. Workers wait in native code, and sleep here when idle."""
@@ -44,15 +46,18 @@ class Driver:
         self._threads = 0
         self._alarms: dict[int, SimpleQueue[None]] = {}  # by the worker's number
         self._asleep: set[int] = set()
+        self._wakings = 0
 
     def wake(self, pace: memoryview) -> None:
         """Get the workers ready for a job that can use them, unless it is faster without.
 
         It takes no lock, because a signal handler may come here again. Waking twice is harmless.
         """
+        is_wanted = not pace[_ALONE]
+        self._wakings += is_wanted
         if self._threads != get_num_threads():
             self._hire(get_num_threads())
-        if self._asleep and not pace[Pace.ALONE]:
+        if self._asleep and is_wanted:
             for number in [number for number in [*self._asleep] if number < self._threads]:
                 try:
                     self._asleep.discard(number)
@@ -78,9 +83,14 @@ class Driver:
 
     def _serve(self, number: int) -> None:
         while True:
+            wakings = self._wakings
             self._work(self.pool, number)
             self._asleep.add(number)
-            self._alarms[number].get()
+            # A call that began while this thread was waiting for the GIL took it to be awake.
+            if self._wakings != wakings and number < self._threads:
+                self._asleep.discard(number)
+            else:
+                self._alarms[number].get()
 
 
 _the_driver = functools.cache(Driver)
