@@ -20,7 +20,7 @@ import numpy as np
 
 import autograd as ag
 from autograd.compiler import target
-from autograd.compiler.ir.records import Job, Pace, StageField
+from autograd.compiler.ir.records import Job, Pace, Part, StageField
 from autograd.compiler.run.threads import driver
 from autograd.runtime.threads import available_cores
 from benchmarks import report
@@ -44,7 +44,7 @@ class Probe:
             self.function(*next(self.batches))
         self.job = self.function._attempt.__self__._job
         self.stages = range(*self.job.record[[Job.STAGES, Job.END]], 8 * len(StageField))
-        self._share = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)(driver().entries["share"])
+        self._share = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 6)(driver().entries["share"])
 
     def measured(self, threads, repeats=1):
         """Seconds for a step on so many threads, with no trials. `repeats` share one call."""
@@ -74,13 +74,16 @@ class Probe:
         self.function(*next(self.batches))  # which tells the job where the batch lies
         job, stages = self.job.record.ctypes.data, []
         nothing = np.zeros(len(StageField), np.int64)
-        call = min(timed(self._share, job, nothing.ctypes.data, 0, 1, 0) for _ in range(3))
+        call = min(self._time_of_share(job, nothing.ctypes.data, 0, 1) for _ in range(3))
         for stage in self.stages:
             worth = ctypes.c_int64.from_address(stage + 8 * StageField.THREADS).value
             stages.append(times := [0] * min(self.cores, worth))
             for number in np.roll(range(len(times)), -first).tolist():
-                times[number] = timed(self._share, job, stage, number, len(times), 0) - call
+                times[number] = self._time_of_share(job, stage, number, len(times)) - call
         return stages
+
+    def _time_of_share(self, job, stage, number, count):
+        return timed(self._share, job, stage, number, count, 0, int(Part.ALL))
 
 
 def timed(function, *arguments):

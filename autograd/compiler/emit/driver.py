@@ -1,7 +1,9 @@
 """The driver: runs a program's stages, step after step, and shares them out to worker threads.
 
 The calling thread posts a share to each worker, does its own, and takes back any share that no
-worker has begun. So a sleeping or absent worker costs nothing but its help.
+worker has begun. So a sleeping or absent worker costs nothing but its help. A long share has
+several blocks, and a thread that has finished takes some from the others. So a slow core holds up
+a stage by one block at most.
 """
 
 from __future__ import annotations
@@ -21,6 +23,7 @@ from autograd.compiler.ir.records import (
     Job,
     Mailbox,
     MoveField,
+    Part,
     Pool,
     StageField,
     Status,
@@ -40,7 +43,8 @@ _INT32 = np.dtype("int32")
 
 
 def emit_driver(target: Target) -> dict[str, Code]:
-    functions = {"run": _run, "work": _work, "share": _share, "together": _together, "now": _now}
+    functions = {"run": _run, "work": _work, "share": _share, "together": _together}
+    functions |= {"help": _help, "now": _now}
     return {
         name: emit(target) for name, emit in ({"call": emit_entry} | functions | SERVICES).items()
     }
@@ -110,7 +114,7 @@ def _step(b: Records, job: Value, has_pool: Value) -> None:
         with b.when(shared):
             b.call("together", [job, stage], None)
         with b.when(~shared):
-            b.call("share", [job, stage, b.integer(0), b.integer(1), b.integer(0)], None)
+            _call_share(b, job, stage, 0, 1, 0, Part.ALL)
         jump = b.get(status, Status.JUMP)
         with b.when(jump.differs(0)):  # only then, since the workers' caches hold the status too
             b.set(status, Status.JUMP, 0)
@@ -118,10 +122,18 @@ def _step(b: Records, job: Value, has_pool: Value) -> None:
         turn.again = (turn.carried[0] < end) & b.get(status, Status.FAILED).equals(0)
 
 
+def _call_share(b: Records, *arguments: Value | int) -> None:
+    b.call("share", [*map(b.integer, arguments)], None)
+
+
+def _mailbox(pool: Value, number: Value) -> Value:
+    return pool + number * (8 * records.MAILBOX_PITCH)
+
+
 def _share(target: Target) -> Code:
-    """share(job, stage, number, count, thread): one of `count` shares, in `thread`'s memory."""
-    b = Records(target, 5)
-    job, stage, number, count, thread = b.arguments
+    """share(job, stage, number, count, thread, part): of `count` shares, in `thread`'s memory."""
+    b = Records(target, 6)
+    job, stage, number, count, thread, part = b.arguments
     table, pitch = b.get(job, Job.TABLE), b.get(job, Job.SCRATCH_PITCH)
     scratch = b.get(job, Job.SCRATCH) + thread * pitch
     is_a_body = b.get(stage, StageField.MOVES) < b.get(stage, StageField.MOVES_END)
@@ -132,7 +144,7 @@ def _share(target: Target) -> Code:
         on_its_own.carried = [own, b.get(b.get(job, Job.STATUS), Status.TURNS)]
     table, turns = on_its_own.carried
     with b.loop(0, turns):
-        _strands(b, stage, number, count, table, scratch)
+        _strands(b, job, stage, number, count, part, table, scratch)
         with b.each(stage, StageField.MOVES, MoveField) as move:
             place = table + 8 * b.get(move, MoveField.PLACE)
             b.set(place, 0, b.get(place, 0) + b.get(move, MoveField.BYTES))
@@ -140,7 +152,14 @@ def _share(target: Target) -> Code:
 
 
 def _strands(
-    b: Records, stage: Value, number: Value, count: Value, table: Value, scratch: Value
+    b: Records,
+    job: Value,
+    stage: Value,
+    number: Value,
+    count: Value,
+    part: Value,
+    table: Value,
+    scratch: Value,
 ) -> None:
     def calls(strand: Value, first: Value, last: Value) -> None:
         with b.each(strand, StrandField.CALLS, CallField) as call:
@@ -149,47 +168,77 @@ def _strands(
             arguments = [*table_and_arguments, first * scale, b.smaller(last * scale, extent)]
             b.call(b.pointer(b.get(call, CallField.KERNEL)), [*arguments, b.pointer(scratch)], None)
 
+    def claim(strand: Value, block: Value) -> Value:
+        """All threads go through a share in one order, so one number tells what is taken."""
+        ticket = (strand - b.get(stage, StageField.STRANDS)) * 2**32 + block + 1
+        return b.raise_to(_mailbox(b.get(job, Job.POOL), number), Mailbox.CLAIMED, ticket)
+
+    is_owner = part.differs(Part.SPARE_BLOCKS)
     with b.each(stage, StageField.STRANDS, StrandField) as strand:
         units = b.get(strand, StrandField.UNITS)
-        with b.when(units.equals(1) & number.equals(0)):  # spares small programs the divisions
+        # This case spares small programs the divisions.
+        with b.when(units.equals(1) & number.equals(0) & is_owner):
             calls(strand, b.integer(0), units)
         with b.when(units > 1):
             each = (b.get(strand, StrandField.BLOCKS) + count - 1) / count
-            parts = each * count
+            blocks, is_open = each * count, (each > 1) & part.differs(Part.ALL)
             all_units = units * b.get(strand, StrandField.ALIKE)
             before = units * b.get(strand, StrandField.PLACE)
-            with b.loop(number * each, (number + 1) * each) as part:
-                ends = part.index, part.index + 1
-                first, last = ((all_units * end + parts - 1) / parts - before for end in ends)
+            with b.loop(number * each, (number + 1) * each) as block:
+                ends = block.index, block.index + 1
+                first, last = ((all_units * end + blocks - 1) / blocks - before for end in ends)
                 first, last = b.larger(first, 0), b.smaller(last, units)
-                with b.when(first < last):
+                with b.when(is_open, [is_owner]) as is_mine:
+                    is_mine.carried = [claim(strand, block.index)]
+                with b.when(is_mine.carried[0] & (first < last)):
                     calls(strand, first, last)
+
+
+def _part_for_owners(b: Records, stage: Value, count: Value) -> Value:
+    has_spare_blocks = b.get(stage, StageField.BLOCKS) > count
+    return has_spare_blocks.select(b.integer(Part.UNCLAIMED), Part.ALL)
+
+
+def _help(target: Target) -> Code:
+    """help(job, stage, count, thread): do blocks of the other shares that nobody has claimed."""
+    b = Records(target, 4)
+    job, stage, count, thread = b.arguments
+    with b.loop(thread + 1, thread + count) as other:
+        number = (other.index < count).select(other.index, other.index - count)
+        _call_share(b, job, stage, number, count, thread, Part.SPARE_BLOCKS)
+    return b.finish()
 
 
 def _together(target: Target) -> Code:
     """together(job, stage): run a stage on as many threads as are worth using."""
     b = Records(target, 2)
     job, stage = b.arguments
-    pool, zero = b.get(job, Job.POOL), b.integer(0)
+    pool = b.get(job, Job.POOL)
     most = b.smaller(b.get(pool, Pool.THREADS), b.get(job, Job.THREADS))
     count = b.smaller(most, b.get(stage, StageField.THREADS))
-    float_mode = machine.float_mode(b)
+    float_mode, part = machine.float_mode(b), _part_for_owners(b, stage, count)
 
+    with b.when(part.equals(Part.UNCLAIMED)), b.loop(0, count) as share:
+        b.set(_mailbox(pool, share.index), Mailbox.CLAIMED, 0)
     with b.loop(1, count) as worker:
-        mailbox = pool + worker.index * (8 * records.MAILBOX_PITCH)
+        mailbox = _mailbox(pool, worker.index)
         for field, value in (Mailbox.JOB, job), (Mailbox.STAGE, stage), (Mailbox.THREADS, count):
             b.set(mailbox, field, value)
         b.set(mailbox, Mailbox.FLOAT_MODE, float_mode)
         b.set(mailbox, Mailbox.STATE, records.POSTED)
-    b.call("share", [job, stage, zero, count, zero], None)
+    _call_share(b, job, stage, 0, count, 0, part)
 
     with b.loop(1, count) as worker:
-        mailbox = pool + worker.index * (8 * records.MAILBOX_PITCH)
+        mailbox = _mailbox(pool, worker.index)
         with (
             b.when(b.get(mailbox, Mailbox.STATE).equals(records.POSTED)),
             b.when(b.swap(mailbox, Mailbox.STATE, records.POSTED, records.IDLE)),
         ):
-            b.call("share", [job, stage, worker.index, count, zero], None)
+            _call_share(b, job, stage, worker.index, count, 0, part)
+    with b.when(part.equals(Part.UNCLAIMED)):
+        b.call("help", [job, stage, count, b.integer(0)], None)
+    with b.loop(1, count) as worker:
+        mailbox = _mailbox(pool, worker.index)
         with b.when(b.get(mailbox, Mailbox.STATE).differs(records.IDLE)):
             since = _clock(b, pool)
             with b.repeat() as wait:
@@ -202,13 +251,17 @@ def _work(target: Target) -> Code:
     """work(pool, number): do shares as they are posted, and return when none has come for long."""
     b = Records(target, 2)
     pool, number = b.arguments
-    mailbox = pool + number * (8 * records.MAILBOX_PITCH)
+    mailbox = _mailbox(pool, number)
     with b.repeat([_clock(b, pool)]) as turn:
         with b.when(b.get(mailbox, Mailbox.STATE).equals(records.POSTED), turn.carried) as posted:
             with b.when(b.swap(mailbox, Mailbox.STATE, records.POSTED, records.WORKING)):
                 machine.take_float_mode(b, b.get(mailbox, Mailbox.FLOAT_MODE))
                 job, stage = b.get(mailbox, Mailbox.JOB), b.get(mailbox, Mailbox.STAGE)
-                b.call("share", [job, stage, number, b.get(mailbox, Mailbox.THREADS), number], None)
+                count = b.get(mailbox, Mailbox.THREADS)
+                part = _part_for_owners(b, stage, count)
+                _call_share(b, job, stage, number, count, number, part)
+                with b.when(part.equals(Part.UNCLAIMED)):
+                    b.call("help", [job, stage, count, number], None)
                 b.set(mailbox, Mailbox.STATE, records.IDLE)
             posted.carried = [_clock(b, pool)]
         turn.carried = posted.carried

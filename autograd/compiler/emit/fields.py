@@ -35,6 +35,10 @@ class Records(Builder):
         text = f"cmpxchg {self.field(record, field)}, i64 {expected}, i64 {new} acq_rel acquire"
         return self.emit(f"extractvalue {{i64, i1}} {self.emit(text, INT64).name}, 1", BOOL)
 
+    def raise_to(self, record: Value, field: int, new: Value) -> Value:
+        """Change a field if it is less than `new`, and say whether it was."""
+        return self.emit(f"atomicrmw max {self.field(record, field)}, {new} acq_rel", INT64) < new
+
     @contextmanager
     def each(self, record: Value, start: int, kind: type[IntEnum]) -> Iterator[Value]:
         """Loop over the list that begins at field `start` and ends at the next field."""

@@ -36,7 +36,7 @@ class StageRecord(NamedTuple):
 # A blueprint holds the three above. Once it is linked, their fields lie in memory like this.
 CallField = IntEnum("CallField", "KERNEL ARGUMENTS SCALE EXTENT", start=0)
 StrandField = IntEnum("StrandField", "CALLS END UNITS BLOCKS PLACE ALIKE", start=0)
-StageField = IntEnum("StageField", "STRANDS END THREADS MOVES MOVES_END", start=0)
+StageField = IntEnum("StageField", "STRANDS END THREADS BLOCKS MOVES MOVES_END", start=0)
 MoveField = IntEnum("MoveField", "PLACE BYTES", start=0)
 
 Slot = IntEnum("Slot", "DTYPE AXES SHAPE STRIDE", start=0)
@@ -68,7 +68,21 @@ emit/services.py)."""
 
 Tape = IntEnum("Tape", "ADDRESS BYTES", start=0)
 
-Mailbox = IntEnum("Mailbox", "STATE JOB STAGE THREADS FLOAT_MODE", start=0)
+
+class Mailbox(IntEnum):
+    STATE, JOB, STAGE, THREADS, FLOAT_MODE = range(5)
+    #: The last block of this share that a thread has taken. It lies past the fields of the Pool,
+    #: which stands in the place of the calling thread's mailbox.
+    CLAIMED = 8
+
+
+class Part(IntEnum):
+    """What a thread does of a share."""
+
+    ALL = 0
+    UNCLAIMED = 1  # all but the blocks that helpers take first
+    SPARE_BLOCKS = 2  # as a helper, of the strands that have several blocks in each share
+
 
 #: What a call returns: all is well, a check failed, or the arrays do not fit the slots.
 PASSED, FAILED, REFUSED = range(3)

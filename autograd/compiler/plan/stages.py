@@ -25,6 +25,7 @@ SHARED_STAGE = 1600  # a second thread pays sooner, since its data then stays wh
 NANOSECONDS_AHEAD = 5_000_000  # of a loop's turns without a barrier; then Ctrl-C is looked for
 MOST_GAIN_AHEAD = 4  # a share of such a turn may be so many times smaller
 BLOCK_BYTES = 2**17  # what one block of a strand should touch
+NANOSECONDS_PER_BLOCK, MOST_BLOCKS = 50_000, 64  # of a strand that is one kernel
 PRODUCT_ROWS = 256  # a block of fewer rows would stream a product's weights too often
 
 
@@ -86,6 +87,8 @@ def schedule(steps: list[Step], vector_bytes: int, cores: int, turns: int) -> li
         else:
             strands = [_strand(kernels, sharing, users) for kernels in _connected(group)]
             _join_like_strands(strands)
+            for strand in strands:
+                _cut_if_long(strand, time)
             program.append(Stage(strands, threads, max(at_once, 1)))
     return program
 
@@ -166,6 +169,15 @@ def _strand(kernels: list[Native], sharing: Sharing, users: dict[Buffer, set[Ste
         if private and all(rows_of[kernel][buffer] == stride for kernel in users[buffer]):
             strand.local[buffer] = stride
     return strand
+
+
+def _cut_if_long(strand: Strand, time: dict[Native, float]) -> None:
+    """A lone kernel needs no blocks for the cache, but they let a fast core help a slow one."""
+    kernel, *others = strand.kernels
+    if not others and not strand.by_columns:
+        # Each block of a product packs the right matrix again.
+        most = strand.rows // (4 * PRODUCT_ROWS) if kernel.product else strand.granules
+        strand.blocks = max(1, min(int(time[kernel] // NANOSECONDS_PER_BLOCK), most, MOST_BLOCKS))
 
 
 def _join_like_strands(strands: list[Strand]) -> None:

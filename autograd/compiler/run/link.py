@@ -127,7 +127,9 @@ class Linked:
 
     def _stage(self, stage: StageRecord) -> list[int]:
         moves = self._list(stage.moves) if stage.moves else (0, 0)
-        return [*self._list([*map(self._strand, stage.strands)]), stage.threads, *moves]
+        # A thread that runs ahead through a loop's turns must keep to its own rows.
+        blocks = 1 if stage.moves else max([strand.blocks for strand in stage.strands])
+        return [*self._list([*map(self._strand, stage.strands)]), stage.threads, blocks, *moves]
 
     def _strand(self, strand: StrandRecord) -> list[int]:
         return [*self._list([*map(self._call, strand.calls)]), *strand[1:]]
