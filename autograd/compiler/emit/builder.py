@@ -18,6 +18,7 @@ from autograd.compiler.target import Target
 from autograd.core.arrays import BOOL, FLOAT32, INT64, DType
 
 BYTE = np.dtype("uint8")
+STREAM_AHEAD = 2048  # bytes
 
 
 @dataclass
@@ -185,6 +186,13 @@ class Builder:
         """Have the memory brought near for reading. Any address is safe."""
         hints = [self.constant(hint, np.dtype("int32")) for hint in (0, 3, 1)]
         self.call("llvm.prefetch.p0", [address, *hints], None)
+
+    def prefetch_stream(self, address: Value) -> None:
+        """For a loop that goes through memory under a mask, which some processors do not foresee.
+
+        They would wait for each cache line in turn, and take up to ten times as long.
+        """
+        self.prefetch(self.at(address, STREAM_AHEAD))
 
     def load_every(
         self, stride: int, address: Value, dtype: DType, lanes: int, mask: Value | None

@@ -178,9 +178,15 @@ class Point:
         mask = self.mask if lanes > 1 else None
         if access.guard is not None:
             mask = self.values[access.guard] if mask is None else mask & self.values[access.guard]
+        self._fetch_ahead(access, lanes)
         if stride is None or stride == 1:
             return b.load(self.address(access, 1 if stride else lanes), access.dtype, lanes, mask)
         return b.load_every(stride, self.address(access), access.dtype, lanes, mask)
+
+    def _fetch_ahead(self, access: Access, lanes: int) -> None:
+        is_masked = self.mask is not None or access.guard is not None
+        if access.is_large and is_masked and lanes > 1 and self._stride(access, lanes):
+            self.builder.prefetch_stream(self.address(access))
 
     def store(self) -> None:
         """Make the kernel's stores. Every load came before, so they may overwrite what it read."""
@@ -196,6 +202,7 @@ class Point:
             if self.kernel.mode is Mode.ADD:
                 value = elementwise.SCALAR_OPS["add"].emit(self._load(access, lanes), value)
             stride = self._stride(access, lanes)
+            self._fetch_ahead(access, lanes)
             if stride is None or stride == 1:
                 b.store(self.address(access, 1 if stride else lanes), value, mask)
             else:

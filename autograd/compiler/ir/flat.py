@@ -31,6 +31,7 @@ class Access(NamedTuple):
     dtype: DType
     offset: Offset
     guard: int | None
+    is_large: bool  # so it may come from memory
 
 
 class Bound(NamedTuple):

@@ -12,6 +12,8 @@ from autograd.compiler.ir.flat import Access, Argument, Flat, Instruction
 from autograd.compiler.ir.steps import Kernel
 from autograd.core.shapes import Fed
 
+LARGE_BYTES = 2**18  # an array of this size may not be in a core's own cache
+
 
 class Flattener:
     """Makes `flat`, and the `arguments` and the actual `extents` that go with it."""
@@ -66,7 +68,9 @@ class Flattener:
         offset = self._offset(load.offset)
         if type(offset.constant) is int and (start := self._starts.get((buffer, offset.constant))):
             offset = offset._replace(constant=start)
-        return Access(self._slots[buffer], buffer in self._local, load.dtype, offset, guard)
+        is_local = buffer in self._local
+        is_large = buffer.bytes >= LARGE_BYTES and not is_local
+        return Access(self._slots[buffer], is_local, load.dtype, offset, guard, is_large)
 
     def _action(self, expr: Expr) -> flat.Action:
         match expr:

@@ -7,11 +7,13 @@ from collections.abc import Callable, Sequence
 
 from autograd.compiler.emit.builder import Builder
 from autograd.compiler.emit.matmul.pack import packed
-from autograd.compiler.emit.matmul.problem import PANEL_DEPTH, Problem, Routines
+from autograd.compiler.emit.matmul.problem import PANEL_DEPTH, TALLEST, Problem, Routines
 from autograd.compiler.emit.values import Value
 
 PANEL_BYTES = 2**15  # every tile reads the whole panel, so it should stay in the first-level cache
 PACKING_SPAN = 5 * 2**17  # bytes; a panel that is spread over more pages is slow to read in place
+#: Terms. A batch comes from memory, and the processor does not foresee several such rows at once.
+LONG_ROW = 32
 
 
 def multiply_dense(r: Routines, b: Builder, p: Problem) -> None:
@@ -33,13 +35,17 @@ def multiply_panel(r: Routines, b: Builder, p: Problem, vectors: Value, depth_do
 
 
 def in_tiles(
-    b: Builder, count: Value, heights: Sequence[int], tile: Callable[[list[Value]], None]
+    b: Builder,
+    count: Value,
+    heights: Sequence[int],
+    tile: Callable[[list[Value]], None],
+    start: Value | int = 0,
 ) -> None:
-    """Emit `tile(rows)` for `count` rows. The last few go to the lower `heights`.
+    """Emit `tile(rows)` for the rows from `start` to `count`. The last few go to lower `heights`.
 
     If even the lowest is too tall for them, it has the last row several times.
     """
-    first = b.integer(0)
+    first = b.integer(start)
     for height in heights:
         is_lowest = height == heights[-1]
         with b.loop(first, count if is_lowest else count - (height - 1), height, [first]) as loop:
@@ -51,12 +57,20 @@ def in_tiles(
 
 def _tiles(vectors: int, r: Routines, b: Builder, p: Problem, depth_done: Value) -> None:
     """One panel."""
-    last = r.last_mask(b, p, vectors)
+    last, heights = r.last_mask(b, p, vectors), r.heights(vectors)
 
-    def tile(rows: list[Value]) -> None:
-        _tile(r, b, p, rows, vectors, last, depth_done > 0)
+    def tile(rows: list[Value], looks_ahead: bool = False) -> None:
+        _tile(r, b, p, rows, vectors, last, depth_done > 0, looks_ahead)
 
-    in_tiles(b, p.rows, r.heights(vectors), tile)
+    done = b.integer(0)
+    if r.target.is_x86:  # on Arm, such a tile would not stay in the registers
+        has_long_rows, tallest = p.left_step.equals(1) & (p.depth >= LONG_ROW), heights[0]
+        end = has_long_rows.select(p.rows - (tallest - 1), 0)
+        with b.loop(0, end, tallest, [done]) as loop:
+            tile([loop.index + row for row in range(tallest)], looks_ahead=True)
+            loop.carried = [loop.index + tallest]
+        done = loop.carried[0]
+    in_tiles(b, p.rows, heights, tile, start=done)
 
 
 def _tile(
@@ -67,13 +81,18 @@ def _tile(
     vectors: int,
     last: Value | None,
     resume: Value,
+    looks_ahead: bool,
 ) -> None:
     places = [place for row in rows for place in r.result_row(b, p, row, vectors)]
     with b.when(resume, [b.constant(0, r.dtype, r.lanes)] * len(places)) as start:
         start.carried = [b.load(place, r.dtype, r.lanes) for place in places]
     left_rows = [b.at(p.left, row * p.left_row, r.dtype) for row in rows]
     with b.loop(0, p.depth, carried=start.carried) as k:
-        right, offset = r.right_row(b, p, k.index, vectors, last), k.index * p.left_step
+        right = r.right_row(b, p, k.index, vectors, last)
+        offset = k.index if looks_ahead else k.index * p.left_step
+        if looks_ahead:  # to each of the next tile's rows in turn
+            further = ((k.index & (TALLEST - 1)) + 1) * p.left_row
+            b.prefetch(b.at(left_rows[-1], further + offset, r.dtype))
         totals, k.carried = iter(k.carried), []
         for left_row in left_rows:
             factor = b.load(b.at(left_row, offset, r.dtype), r.dtype).splat(r.lanes)

@@ -13,6 +13,7 @@ from autograd.compiler.emit.builder import Builder
 from autograd.compiler.emit.matmul.dense import in_tiles
 from autograd.compiler.emit.matmul.problem import PANEL, Problem, Routines
 from autograd.compiler.emit.values import Value
+from autograd.core.arrays import CACHE_LINE
 
 GROUP = 4  # lanes
 
@@ -35,6 +36,9 @@ def by_terms(vectors: int, r: Routines, b: Builder, p: Problem) -> None:
 
         def step(k: Value, mask: Value | None, totals: list[Value]) -> list[Value]:
             right = [b.load(place(k, vector), r.dtype, r.lanes) for vector in range(vectors)]
+            if mask is None:  # ask for the next tile's rows, as fast as these are read
+                for line in range(0, len(rows) * GROUP, CACHE_LINE // r.dtype.itemsize):
+                    b.prefetch(b.at(starts[-1], p.left_row + k * len(rows) + line, r.dtype))
             return _added(r, b, [b.at(start, k, r.dtype) for start in starts], mask, right, totals)
 
         totals = b.vector_loop(0, p.depth, GROUP, step, _zeros(r, b, len(rows) * vectors))
@@ -86,6 +90,7 @@ def _right_row(
     lanes = r.lanes if vectors > 2 else vectors * r.lanes // GROUP
     mask = b.first_lanes(p.columns, lanes)
     address = b.at(p.right, k * p.right_step, r.dtype)
+    b.prefetch_stream(address)
     return b.load(address, r.dtype, lanes, mask if exists is None else mask & exists)
 
 

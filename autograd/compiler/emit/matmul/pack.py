@@ -60,6 +60,8 @@ def _transpose_columns(r: Routines, b: Builder, p: Problem, first: Value) -> Non
 
     def square(k: Value, mask: Value | None, _: list[Value]) -> None:
         loaded = [r.load(b, start, k, mask) for start in starts]
+        for start in starts:  # the same place in the columns that come next
+            b.prefetch(b.at(start, r.lanes * p.right_column + k, r.dtype))
         address = b.at(p.result, k * p.pitch + first, r.dtype)
         for row in _transposed(loaded):
             b.store(address, row)

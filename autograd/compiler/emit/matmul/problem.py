@@ -13,6 +13,7 @@ from autograd.core.arrays import INT64, DType
 BLOCK_ROWS = 256
 BLOCK_WIDTH = 1280  # bytes
 PANEL_DEPTH = 256  # at most so much of the depth is packed and multiplied at a time
+TALLEST = 8  # rows of a tile; a power of two
 
 RUN = 1024  # terms; longer sums are added up run by run, which keeps them accurate in float32
 
@@ -69,7 +70,7 @@ class Routines:
 
         With under six sums, a tile would only wait for its additions.
         """
-        tallest = min(8, self.target.registers * 3 // 4 // vectors)
+        tallest = min(TALLEST, self.target.registers * 3 // 4 // vectors)
         return [tallest, *[h for h in (4, 2) if h < tallest and h * vectors >= 6]]
 
     def add_product(self, left: Value, right: Value, total: Value) -> Value:
@@ -127,6 +128,8 @@ class Routines:
         """Row `k` of a panel. `last` masks its last vector."""
         start = b.at(p.right, k * p.right_step, self.dtype)
         masks = [None] * (vectors - 1) + [last]
+        if vectors <= 2 and last is not None:  # such a panel is often a whole tall table
+            b.prefetch_stream(start)
         return [self.load(b, start, v * self.lanes, mask) for v, mask in enumerate(masks)]
 
     def last_mask(self, b: Builder, p: Problem, vectors: int) -> Value | None:
