@@ -15,7 +15,7 @@ import numpy as np
 
 from autograd.compiler.emit.values import POINTER, Operand, Value, literal, type_name, type_suffix
 from autograd.compiler.target import Target
-from autograd.core.arrays import BOOL, FLOAT32, INT64, DType
+from autograd.core.arrays import BOOL, CACHE_LINE, FLOAT32, INT64, DType
 
 BYTE = np.dtype("uint8")
 STREAM_AHEAD = 2048  # bytes
@@ -187,12 +187,14 @@ class Builder:
         hints = [self.constant(hint, np.dtype("int32")) for hint in (0, 3, 1)]
         self.call("llvm.prefetch.p0", [address, *hints], None)
 
-    def prefetch_stream(self, address: Value) -> None:
+    def prefetch_stream(self, address: Value, span: int = CACHE_LINE) -> None:
         """For a loop that goes through memory under a mask, which some processors do not foresee.
 
-        They would wait for each cache line in turn, and take up to ten times as long.
+        They would wait for each cache line in turn, and take up to ten times as long. An access
+        covers `span` bytes, backwards if that is negative.
         """
-        self.prefetch(self.at(address, STREAM_AHEAD))
+        for distance in range(STREAM_AHEAD, STREAM_AHEAD + abs(span), CACHE_LINE):
+            self.prefetch(self.at(address, distance if span > 0 else -distance))
 
     def load_every(
         self, stride: int, address: Value, dtype: DType, lanes: int, mask: Value | None

@@ -184,9 +184,12 @@ class Point:
         return b.load_every(stride, self.address(access), access.dtype, lanes, mask)
 
     def _fetch_ahead(self, access: Access, lanes: int) -> None:
-        is_masked = self.mask is not None or access.guard is not None
-        if access.is_large and is_masked and lanes > 1 and self._stride(access, lanes):
-            self.builder.prefetch_stream(self.address(access))
+        stride = self._stride(access, lanes)
+        is_masked = self.mask is not None or access.guard is not None or stride != 1
+        if access.is_large and is_masked and lanes > 1 and stride:
+            self.builder.prefetch_stream(
+                self.address(access), stride * lanes * access.dtype.itemsize
+            )
 
     def store(self) -> None:
         """Make the kernel's stores. Every load came before, so they may overwrite what it read."""
