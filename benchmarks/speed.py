@@ -31,7 +31,7 @@ def parse():
     add("--rounds", type=int, default=5, help="turns that each contestant gets")
     add("--seconds", type=float, default=0.06, help="the length of a turn")
     add("--limit", type=float, default=40, help="seconds after which a compilation is cut off")
-    add("--seed", type=int, default=2027, help="of the sweep's networks")
+    add("--seed", type=int, default=106, help="of the sweep's networks")
     add("--results", type=Path, default=PACKAGE / "results.json", help="where results are kept")
     add("--write", action="store_true", help="put the kept results into docs/performance.md")
     options = parser.parse_args()
