@@ -2,8 +2,8 @@
 
 The calling thread posts a share to each worker, does its own, and takes back any share that no
 worker has begun. So a sleeping or absent worker costs nothing but its help. A long share has
-several blocks, and a thread that has finished takes some from the others. So a slow core holds up
-a stage by one block at most.
+several blocks, and a thread that has finished takes some from the others. So a slow core does less
+of a long stage.
 """
 
 from __future__ import annotations
